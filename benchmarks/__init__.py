@@ -1,0 +1,1 @@
+"""Experiments that compare skeddi with its peers. Nothing here is a stable API."""

@@ -1,0 +1,1 @@
+"""What to ask next: rewards, questions and their costs, stopping, and the one loop."""

@@ -1,0 +1,1 @@
+"""The mathematics: encoders, likelihoods, the partial VAE, the linear path and SG-HMC."""

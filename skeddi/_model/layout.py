@@ -1,0 +1,161 @@
+"""The columns of a table as tensors: what the encoders and the likelihoods look up."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from skeddi._table.marginals import FEATURE_BINS, Marginals
+
+IMPOSSIBLE = -30.0  # the log prior of a padding bin; lower values make slow subnormal numbers
+
+
+class Cells(NamedTuple):
+    """Values as the encoders read them. Every field is finite, also where `observed` is False."""
+
+    z: Tensor  # the z-score, held near the training range
+    rank: Tensor  # in (0, 1)
+    level: Tensor  # the row of the level embedding; 0 in an ordered column
+    observed: Tensor
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns whose likelihoods are computed together, padded to one number of bins.
+
+    The tables are (bins, columns of the block).
+    """
+
+    index: int
+    columns: Tensor
+    log_prior: Tensor
+    normal_score: Tensor  # of each bin's middle; 0 in a categorical column
+    z: Tensor  # of each bin's mean
+    freedom: Tensor  # (columns,) the scale of a bin's own logit; less keeps a histogram smooth
+    any_ordered: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.log_prior)
+
+    @property
+    def n_outputs(self) -> int:
+        """Network outputs a column: a logit for each bin, then a location and a log precision."""
+        return self.width + 2 * self.any_ordered
+
+
+class Layout:
+    """The last `n_targets` columns are targets, and the last `n_apart` have a block each.
+
+    The two differ where a network was trained before it was known which columns are targets.
+    """
+
+    def __init__(
+        self,
+        marginals: Marginals,
+        n_targets: int,
+        n_apart: int,
+        dtype: torch.dtype,
+        device: torch.device,
+    ) -> None:
+        self.marginals, self.n_targets, self.dtype, self.device = (
+            marginals,
+            n_targets,
+            dtype,
+            device,
+        )
+        self.n_columns, self.n_apart = len(marginals.n_bins), n_apart
+        self.ordered = self.tensor(marginals.ordered)
+        self.ordered_columns = self.ordered.nonzero()[:, 0]
+        self.level_columns = (~self.ordered).nonzero()[:, 0]
+        self.slot = (self.ordered.cumsum(0) - 1).clamp(min=0)  # among the ordered columns
+        n_levels = np.where(marginals.ordered, 0, marginals.n_bins)
+        self.n_levels = int(n_levels.sum())
+        self.first_level = self.tensor(np.cumsum(n_levels) - n_levels)
+        self.center, self.scale = self.tensor(marginals.center), self.tensor(marginals.scale)
+        margin = np.where(marginals.ordered, (marginals.highest - marginals.lowest) / 4, 0)
+        self.floor = self.tensor(marginals.lowest - margin)
+        self.ceiling = self.tensor(marginals.highest + margin)
+        self.grid, self.ranks = self.tensor(marginals.grid), self.tensor(marginals.ranks)
+
+        narrow = marginals.n_bins[: self.n_columns - n_apart] <= FEATURE_BINS
+        alone = [*np.flatnonzero(~narrow), *range(self.n_columns - n_apart, self.n_columns)]
+        groups = [np.flatnonzero(narrow)] * bool(narrow.any()) + [np.array([j]) for j in alone]
+        self.blocks = [self._block(index, columns) for index, columns in enumerate(groups)]
+        self.place = {
+            int(column): (block, slot)
+            for block, columns in zip(self.blocks, groups, strict=True)
+            for slot, column in enumerate(columns)
+        }
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def _block(self, index: int, columns: np.ndarray) -> Block:
+        marginals = self.marginals
+        shape = (marginals.n_bins[columns].max(), len(columns))
+        log_prior, score, z = np.full(shape, IMPOSSIBLE), np.zeros(shape), np.zeros(shape)
+        for slot, j in enumerate(columns):
+            counts = marginals.counts[marginals.bins(j)].clip(min=0.5)
+            mass, n = counts / counts.sum(), len(counts)
+            log_prior[:n, slot] = np.log(mass)
+            z[:n, slot] = (
+                marginals.means[marginals.bins(j)] - marginals.center[j]
+            ) / marginals.scale[j]
+            if marginals.ordered[j]:
+                score[:n, slot] = ndtri(np.cumsum(mass) - mass / 2)
+        ordered = marginals.ordered[columns]
+        discrete = np.array([marginals.atom[marginals.bins(j)].all() for j in columns])
+        freedom = np.where(discrete, 1.0, 0.4)
+
+        def table(array: np.ndarray) -> Tensor:
+            return self.tensor(array).to(self.dtype)
+
+        return Block(
+            index,
+            self.tensor(columns),
+            table(log_prior),
+            table(score),
+            table(z),
+            table(freedom),
+            any_ordered=bool(ordered.any()),
+        )
+
+    def standardise(self, values: Tensor, columns: Tensor | slice = slice(None)) -> Tensor:
+        """Float64 z-scores, with NaN kept."""
+        held = values.clamp(self.floor[columns], self.ceiling[columns])
+        return (held - self.center[columns]) / self.scale[columns]
+
+    def read_rows(self, values: Tensor) -> Cells:
+        """Read (rows, columns) float64 values, with NaN for what is not observed."""
+        rank = interpolate(values.T.nan_to_num().contiguous(), self.grid, self.ranks).T
+        return self._cells(values, rank, slice(None))
+
+    def read_cells(self, columns: Tensor, values: Tensor) -> Cells:
+        """Read (cells,) float64 values, each of its own column."""
+        rank = interpolate(values.nan_to_num()[:, None], self.grid[columns], self.ranks[columns])
+        return self._cells(values, rank[:, 0], columns)
+
+    def _cells(self, values: Tensor, rank: Tensor, columns: Tensor | slice) -> Cells:
+        z = self.standardise(values, columns).nan_to_num()
+        level = torch.where(
+            self.ordered[columns], 0, values.nan_to_num() + self.first_level[columns]
+        )
+        return Cells(
+            z.to(self.dtype), rank.to(self.dtype).contiguous(), level.int(), ~values.isnan()
+        )
+
+
+def interpolate(x: Tensor, xs: Tensor, ys: Tensor, *, right: bool = False) -> Tensor:
+    """Row by row, the piecewise-linear function through (xs, ys) at x, flat beyond its ends.
+
+    At a repeated value of `xs` it is the limit from the left, or with `right` from the right.
+    """
+    above = torch.searchsorted(xs, x, right=right)
+    upper, lower = above.clamp(max=xs.shape[1] - 1), (above - 1).clamp(min=0)
+    x0, y0 = xs.gather(1, lower), ys.gather(1, lower)
+    share = ((x - x0) / (xs.gather(1, upper) - x0)).nan_to_num().clamp(0, 1)
+    return torch.lerp(y0, ys.gather(1, upper), share)

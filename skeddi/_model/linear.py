@@ -1,0 +1,192 @@
+"""The linear path: a joint Gaussian, fitted by EM, whose conditionals are exact.
+
+A network is slow to learn that one column is almost a linear function of others under every
+pattern of gaps. All tensors here are float64 z-scores, with NaN for what is not observed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+MAX_GROUP = 72  # a row costs the cube of this
+QUICK_ROWS, FINAL_ROWS, CHUNK_ROWS = 1_200, 40_000, 320
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The joint Gaussian of some columns."""
+
+    columns: Tensor
+    mean: Tensor
+    covariance: Tensor
+    n_rows: float  # that it was fitted on
+    n_complete: float  # how many complete rows they are worth
+
+    @cached_property
+    def precision(self) -> Tensor:
+        return torch.cholesky_inverse(torch.linalg.cholesky(self.covariance))
+
+    def condition(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Rows with their gaps filled by the conditional mean, and the gaps' `_factor` of the
+        precision, which is their conditional precision."""
+        residual = z[:, self.columns] - self.mean
+        index, factor = _factor(self.precision, residual.isnan())
+        residual = _padded(residual.nan_to_num())
+        pull = _padded(residual[:, : len(self.mean)] @ self.precision).gather(1, index)
+        residual.scatter_(1, index, -torch.cholesky_solve(pull[..., None], factor)[..., 0])
+        return self.mean + residual[:, : len(self.mean)], index, factor
+
+    def marginals(self, z: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+        """Each gap's conditional mean, and its variance in the columns marked by `spread`.
+
+        It factorises over the gaps or over the observed cells, whichever are fewer.
+        """
+        residual, size = z[:, self.columns] - self.mean, len(self.mean)
+        observed, variance = ~residual.isnan(), torch.ones_like(residual)
+        if 2 * observed.sum() >= observed.numel():
+            mean, index, factor = self.condition(z)
+            if spread.any():
+                diagonal = torch.cholesky_inverse(factor).diagonal(dim1=1, dim2=2)
+                variance = _padded(variance).scatter_(1, index, diagonal)[:, :size]
+            return mean, variance
+        index, factor = _factor(self.covariance, observed)
+        known = _padded(residual.nan_to_num()).gather(1, index)
+        weights = torch.cholesky_solve(known[..., None], factor)[..., 0]
+        weights = _padded(torch.zeros_like(residual)).scatter_(1, index, weights)[:, :size]
+        if spread.any():
+            links = _padded(self.covariance[spread]).T[index]
+            explained = torch.linalg.solve_triangular(factor, links, upper=False).square().sum(1)
+            variance[:, spread] = (self.covariance.diag()[spread] - explained).clamp(min=1e-12)
+        return self.mean + weights @ self.covariance, variance
+
+    def _moments(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The E step: the expected first and second moments of the completed rows."""
+        size = len(self.mean)
+        first, second = torch.zeros_like(self.mean), torch.zeros_like(self.covariance)
+        uncertain = z.new_zeros(4 * size * size)
+        for rows in _alike_rows(z[:, self.columns]):
+            filled, index, factor = self.condition(z[rows])
+            first += filled.sum(0)
+            second += filled.T @ filled
+            pairs = index[:, :, None] * 2 * size + index[:, None]
+            uncertain.scatter_add_(0, pairs.flatten(), torch.cholesky_inverse(factor).mT.flatten())
+        return first / len(z), (second + uncertain.view(2 * size, -1)[:size, :size]) / len(z)
+
+    def refit(self, z: Tensor, n_iterations: int) -> "Gaussian":
+        """EM on `z` alone, starting from this estimate."""
+        size, n = len(self.columns), len(z)
+        observed = (~z[:, self.columns].isnan()).to(z.dtype)
+        n_complete = float((observed.T @ observed).median())
+        ridge = min(1.0, (size / n) ** 3) + 1e-8
+        fitted = self
+        for _ in range(n_iterations):
+            mean, second = fitted._moments(z)
+            # Shrinking each column by its own residual variance spares the collinear ones.
+            scatter = second - mean.outer(mean) + (size / (2 * n) / fitted.precision.diag()).diag()
+            scatter.diagonal().add_(ridge)
+            covariance = scatter / (1 + ridge + 0.1 * size / n)
+            before, fitted = fitted, Gaussian(self.columns, mean, covariance, n, n_complete)
+            if (fitted.precision.diag() / before.precision.diag()).log().abs().max() < 0.004:
+                break
+        return fitted
+
+    def updated(self, z: Tensor) -> "Gaussian":
+        """One step of online EM: more rows, weighted by their number."""
+        first, second = self._moments(z)
+        share = len(z) / (len(z) + self.n_rows)
+        mean = self.mean.lerp(first, share)
+        second = (self.covariance + self.mean.outer(self.mean)).lerp(second, share)
+        covariance = second - mean.outer(mean)
+        n_rows, n_complete = self.n_rows / (1 - share), self.n_complete / (1 - share)
+        return Gaussian(self.columns, mean, covariance, n_rows, n_complete)
+
+    def perturbed(self, generator: torch.Generator) -> "Gaussian":
+        """A draw of the parameters from their normal-inverse-Wishart posterior (Bartlett)."""
+        size = len(self.columns)
+        freedom = int(self.n_complete) + size + 1
+
+        def normal(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator, dtype=torch.float64).to(self.mean.device)
+
+        # Wilson and Hilferty's cube of a normal stands in for each chi-square.
+        degrees = freedom - torch.arange(size, dtype=torch.float64, device=self.mean.device)
+        spread = 2 / (9 * degrees)
+        chi_square = degrees * (1 - spread + normal(size) * spread.sqrt()).clamp(min=0.1) ** 3
+        bartlett = (normal(size, size).tril(-1) + chi_square.sqrt().diag()) / freedom**0.5
+        root = torch.linalg.solve_triangular(
+            bartlett, torch.linalg.cholesky(self.covariance).T, upper=False
+        ).T
+        mean = self.mean + root @ normal(size) / freedom**0.5
+        return replace(self, mean=mean, covariance=root @ root.T)
+
+
+def _padded(rows: Tensor) -> Tensor:
+    return torch.cat([rows, torch.zeros_like(rows)], 1)
+
+
+def _factor(matrix: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row of `chosen`, its columns, and the Cholesky factor of that part of `matrix`.
+
+    Short rows are padded with columns past the end, on which the matrix is the identity.
+    """
+    size = len(matrix)
+    index = torch.arange(size, device=matrix.device) + size * ~chosen
+    index = index.sort(1).values[:, : max(1, int(chosen.sum(1).max()))]
+    extended = torch.block_diag(matrix, torch.eye(size, dtype=matrix.dtype, device=matrix.device))
+    part = extended.take(index[:, :, None] * 2 * size + index[:, None])
+    return index, torch.linalg.cholesky_ex(part.mT).L
+
+
+def _alike_rows(z: Tensor) -> tuple[Tensor, ...]:
+    """Chunks of rows with about as many gaps, so that little is padding."""
+    return z.isnan().sum(1).argsort(stable=True).split(CHUNK_ROWS)
+
+
+def fit_gaussians(z: Tensor, columns: Tensor) -> list[Gaussian]:
+    """Fit `columns` of shuffled rows, in groups of correlated columns if they are many."""
+    gaussians = []
+    for group in _groups(z[:QUICK_ROWS], columns):
+        identity = torch.eye(len(group), dtype=z.dtype, device=z.device)
+        start = Gaussian(group, z.new_zeros(len(group)), identity, 0, 0)
+        gaussian = start.refit(z[:QUICK_ROWS], 40 if len(z) <= QUICK_ROWS else 12)
+        if len(z) > QUICK_ROWS:
+            gaussian = gaussian.refit(z[:FINAL_ROWS], 3 if len(z) < 6_000 else 2)
+        gaussians.append(gaussian)
+    return gaussians
+
+
+def _groups(z: Tensor, columns: Tensor) -> list[Tensor]:
+    """Grow each group from its last seed, by the strongest correlation with any of its members."""
+    if len(columns) <= MAX_GROUP:
+        return [columns] * bool(len(columns))
+    filled = z[:, columns].nan_to_num()
+    strength = (filled.T @ filled).abs()
+    free = torch.ones_like(columns, dtype=torch.bool)
+    groups = []
+    while free.any():
+        members = [int(free.nonzero()[-1])]
+        pull = torch.zeros_like(strength[0])
+        while True:
+            free[members[-1]] = False
+            if len(members) == MAX_GROUP or not free.any():
+                break
+            pull = pull.maximum(strength[members[-1]])
+            members.append(int(pull.masked_fill(~free, -1).argmax()))
+        groups.append(columns[sorted(members)])
+    return groups
+
+
+def conditionals(gaussians: list[Gaussian], z: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+    """Each gap's conditional mean and, in the columns marked by `spread`, its variance.
+
+    In a column that no Gaussian has, the mean is 0 and the variance 1.
+    """
+    mean, variance = torch.zeros_like(z), torch.ones_like(z)
+    for gaussian in gaussians:
+        columns = gaussian.columns
+        for rows in _alike_rows(z[:, columns]):
+            cells = rows[:, None], columns
+            mean[cells], variance[cells] = gaussian.marginals(z[rows], spread[columns])
+    return mean, variance

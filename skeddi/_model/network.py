@@ -1,0 +1,186 @@
+"""The partial VAE and its read-out, as functions of a dictionary of weights."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor
+
+from skeddi._model.encoders import Architecture, Parameter, Weights, make_encoder
+from skeddi._model.layout import Block, Cells, Layout
+
+DEPTH = 2
+# These slow the output layers, whose first steps would otherwise be too large.
+GAINS = {"readout": 0.15, "posterior": 0.3, "decoder": 0.6}
+N_LATENT_DRAWS = 32
+TILT_GAIN = 0.3
+
+
+def gaussian_kl(mean: Tensor, log_var: Tensor, to_mean: Tensor, to_log_var: Tensor) -> Tensor:
+    """KL between two diagonal Gaussians, summed over the last dimension."""
+    ratio = log_var - to_log_var
+    return (ratio.exp() + (mean - to_mean).square() / to_log_var.exp() - 1 - ratio).sum(-1) / 2
+
+
+class Network:
+    """Several networks of one architecture, computed side by side.
+
+    They are the members of an ensemble, or samples of the weights; nothing here tells which.
+    `noise` is the (N_LATENT_DRAWS, n_components) normal noise that all rows share.
+    """
+
+    def __init__(
+        self, architecture: Architecture, layout: Layout, weights: Weights, noise: Tensor
+    ) -> None:
+        self.architecture, self.layout, self.weights, self.noise = (
+            architecture,
+            layout,
+            weights,
+            noise,
+        )
+        self.encoder = make_encoder(architecture, layout)
+
+    @classmethod
+    def initial(
+        cls, architecture: Architecture, layout: Layout, size: int, generator: torch.Generator
+    ) -> "Network":
+        def normal(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator, dtype=layout.dtype).to(layout.device)
+
+        half = normal(N_LATENT_DRAWS // 2, 1, architecture.n_components)
+        network = cls(architecture, layout, {}, torch.cat([half, -half], 1).flatten(0, 1))
+        for name, (shape, scale, starts_at_zero) in network.parameters().items():
+            network.weights[name] = normal(size, *shape) * (0 if starts_at_zero else scale)
+        return network
+
+    def parameters(self) -> dict[str, Parameter]:
+        width, latent = self.architecture.width, self.architecture.n_components
+        layers = {f"trunk.{i}": (width, width, False) for i in range(DEPTH)}
+        layers["posterior"] = (width, 2 * latent, True)
+        layers["decoder.hidden"] = (latent, width // 2, False)
+        for block in self.layout.blocks:
+            n_outputs = len(block.columns) * block.n_outputs
+            layers[f"decoder.{block.index}"] = (latent + width // 2, n_outputs, True)
+            if self.architecture.readout:
+                layers[f"readout.{block.index}"] = (width, n_outputs, True)
+        parameters = self.encoder.parameters()
+        parameters["code.bias"] = Parameter((1, width), 0.3, True)
+        for name, (n_inputs, n_outputs, starts_at_zero) in layers.items():
+            scale = (
+                1 / math.sqrt(n_inputs) / (GAINS["readout"] if name.startswith("readout") else 1)
+            )
+            parameters[f"{name}.weight"] = Parameter((n_inputs, n_outputs), scale, starts_at_zero)
+            parameters[f"{name}.bias"] = Parameter((1, n_outputs), 0.3, True)
+        return parameters
+
+    def __len__(self) -> int:
+        return len(self.weights["code.bias"])
+
+    def with_weights(self, weights: Weights) -> "Network":
+        other = copy.copy(self)
+        other.weights = weights
+        return other
+
+    def with_targets(self, n_targets: int) -> "Network":
+        layout = copy.copy(self.layout)
+        layout.n_targets = n_targets
+        return Network(self.architecture, layout, self.weights, self.noise)
+
+    def select(self, members: slice) -> "Network":
+        return self.with_weights({name: w[members] for name, w in self.weights.items()})
+
+    def to(self, dtype: torch.dtype, device: torch.device) -> "Network":
+        layout = Layout(
+            self.layout.marginals, self.layout.n_targets, self.layout.n_apart, dtype, device
+        )
+        weights = {
+            name: w.detach().to(device, dtype, copy=True) for name, w in self.weights.items()
+        }
+        return Network(self.architecture, layout, weights, self.noise.to(device, dtype))
+
+    def _linear(self, name: str, x: Tensor, gain: float = 1) -> Tensor:
+        weights = self.weights
+        return torch.baddbmm(weights[f"{name}.bias"], x, weights[f"{name}.weight"], alpha=gain)
+
+    def code(self, cells: Cells) -> Tensor:
+        """c(x_O) of Eq. 5: (networks, rows, width)."""
+        return self.encoder.rows(self.weights, cells) + self.weights["code.bias"]
+
+    def code_of(self, values: Tensor) -> Tensor:
+        return self.code(self.layout.read_rows(values))
+
+    def cell_codes(self, columns: Tensor, values: Tensor) -> Tensor:
+        """What observing each cell adds to a code: (networks, cells, width)."""
+        return self.encoder.cells(self.weights, columns, self.layout.read_cells(columns, values))
+
+    def hidden(self, code: Tensor, dropout: Tensor | None = None) -> Tensor:
+        """The residual blocks. `dropout` is a (DEPTH, rows, width) multiplier."""
+        for i in range(DEPTH):
+            active = code.relu() if dropout is None else code.relu() * dropout[i]
+            code = self._linear(f"trunk.{i}", active).add_(code)
+        return code.relu()
+
+    def posterior(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and log variance of q(z | x_O), each (networks, rows, n_components)."""
+        mean, log_var = self._linear("posterior", hidden, GAINS["posterior"]).chunk(2, -1)
+        # A narrow start lets the decoder learn to use z before the KL term can close it.
+        return mean, (log_var - 2).clamp(-12, 4)
+
+    def decode(self, z: Tensor) -> Tensor:
+        return torch.cat([z, self._linear("decoder.hidden", z).relu()], -1)
+
+    def logits(
+        self, head: str, features: Tensor, block: Block, rows: Tensor, slots: Tensor
+    ) -> Tensor:
+        """The "readout" or "decoder" logits of some cells of a block: (networks, bins, cells)."""
+        outputs = self._linear(f"{head}.{block.index}", features, GAINS[head])
+        outputs = outputs.view(len(outputs), -1, block.n_outputs)
+        outputs = outputs.index_select(1, rows * len(block.columns) + slots)
+        return _histogram(outputs.mT.contiguous(), block, slots)
+
+    def column_logits(self, head: str, features: Tensor, column: int) -> Tensor:
+        """The logits of one column in every row: (networks, bins of its block, rows)."""
+        block, slot = self.layout.place[column]
+        own = slice(slot * block.n_outputs, (slot + 1) * block.n_outputs)
+        weight, bias = (self.weights[f"{head}.{block.index}.{p}"] for p in ("weight", "bias"))
+        if len(block.columns) > 1:
+            weight, bias = weight[..., own], bias[..., own]
+        outputs = torch.baddbmm(bias.mT, weight.mT, features.mT, alpha=GAINS[head])
+        return _histogram(outputs, block, slice(slot, slot + 1))
+
+    def predictors(self, hidden: Tensor) -> tuple[str, list[Tensor]]:
+        """The head that predicts hidden cells, and the inputs over which its result is averaged."""
+        if self.architecture.readout:
+            return "readout", [hidden]
+        mean, log_var = self.posterior(hidden)
+        deviation = (log_var / 2).exp()
+        return "decoder", [self.decode(mean + deviation * noise) for noise in self.noise[:16]]
+
+    def probabilities(self, hidden: Tensor, block: Block, rows: Tensor, slots: Tensor) -> Tensor:
+        """p(bin | x_O) of some cells of a block, averaged over the networks: (bins, cells)."""
+        head, inputs = self.predictors(hidden)
+        total = sum(self.logits(head, x, block, rows, slots).softmax(1).mean(0) for x in inputs)
+        return torch.as_tensor(total / len(inputs))
+
+    def column_probabilities(self, hidden: Tensor, column: int) -> Tensor:
+        """p(bin | x_O) of one column, averaged over the networks: (bins, rows)."""
+        head, inputs = self.predictors(hidden)
+        total = sum(self.column_logits(head, x, column).softmax(1).mean(0) for x in inputs)
+        return torch.as_tensor(total / len(inputs))[: self.layout.marginals.n_bins[column]]
+
+
+def _histogram(outputs: Tensor, block: Block, slots: Tensor | slice) -> Tensor:
+    """Logits from (networks, outputs, cells): the marginal, tilted and then adjusted bin by bin.
+
+    The tilt swaps the N(0, 1) of the bins' normal scores for N(location, 1 / precision), which lets
+    two outputs move and sharpen a whole histogram.
+    """
+    prior = block.log_prior[:, slots]
+    if not block.any_ordered:
+        return outputs + prior
+    own, location, log_precision = outputs.split([block.width, 1, 1], 1)
+    score = block.normal_score[:, slots]
+    precision = (TILT_GAIN * log_precision).clamp(-4, 6).exp()
+    logits = torch.addcmul(prior, own, block.freedom[slots])
+    logits = torch.addcmul(logits, TILT_GAIN * precision * location, score)
+    return torch.addcmul(logits, (1 - precision) / 2, score.square())

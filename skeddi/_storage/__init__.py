@@ -1,0 +1,1 @@
+"""The versioned state behind pickle, joblib, `save` and `load`."""

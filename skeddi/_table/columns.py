@@ -1,0 +1,221 @@
+"""One fitted column: its cells to floats, and floats back to cells."""
+
+import datetime as dt
+from collections.abc import Hashable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+from skeddi._table import quantities
+from skeddi._table.limits import MAX_MAGNITUDE
+from skeddi._table.messages import listing, plain, warn
+
+NUMERIC_KINDS = ("continuous", "integer")
+ORDERED_KINDS = (*NUMERIC_KINDS, "temporal")
+LEVEL_KINDS = ("categorical", "boolean")
+
+_SCALARS = (str, bytes, UUID, pd.Interval)
+
+
+def find_gaps(series: pd.Series) -> np.ndarray:
+    """Missing cells, including a NaN that a nullable float column holds as a value."""
+    if series.dtype.kind == "f":
+        return np.isnan(quantities.series_to_floats(series))
+    return np.asarray(series.isna())
+
+
+def distinct_cells(series: pd.Series, name: Hashable) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's index among the distinct values (-1 for a gap), and those values."""
+    try:
+        codes, uniques = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        codes, uniques = None, series.dropna().tolist()
+    values = [plain(value) for value in uniques]
+    for value in values:
+        if isinstance(value, complex):
+            raise ValueError(f"Complex data not supported: column {name!r} holds {value!r}.")
+        if not isinstance(value, _SCALARS) and quantities.unit_of_value(value) is None:
+            raise TypeError(
+                f"Column {name!r} holds a {type(value).__name__}, {listing([value])}. Each cell of "
+                "the argument must be a string, a number, a boolean, a date or a duration. Split "
+                "the column, convert it to text, or drop it."
+            )
+    if codes is None:
+        return distinct_cells(series.astype(object), name)
+    return np.where(find_gaps(series), -1, codes), values
+
+
+def check_magnitude(values: np.ndarray, name: Hashable) -> None:
+    if (too_large := np.abs(values) > MAX_MAGNITUDE).any():
+        value = values[too_large][0]
+        what = "infinity" if np.isinf(value) else f"a value past the limit of {MAX_MAGNITUDE:g}"
+        raise ValueError(
+            f"Column {name!r} holds {what} ({value}) in row {int(too_large.argmax())}. "
+            "Replace it with a finite number, or with NaN if it is unknown."
+        )
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column is read.
+
+    `kind` is "continuous", "integer", "temporal", "categorical" or "boolean" for a modelled
+    column, and "passthrough" or "empty" for one that is not. A level is coded by its position in
+    `levels`; anything else by its value in `unit`. `lower` and `upper` are the user's bounds.
+    """
+
+    name: Hashable
+    kind: str
+    unit: str = "number"
+    levels: tuple[Any, ...] = ()
+    whole: bool = False  # every value seen was a whole number of `step`
+    step: float = 1.0
+    lower: float = -np.inf
+    upper: float = np.inf
+    as_object: bool = False  # the dtype was `object`
+
+    @property
+    def modelled(self) -> bool:
+        return self.kind in ORDERED_KINDS + LEVEL_KINDS
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def encode(self, series: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The column as floats, and its gaps. A cell that is no evidence is NaN but no gap."""
+        if not self.modelled:
+            return np.full(len(series), np.nan), find_gaps(series)
+        if self.kind in ORDERED_KINDS and quantities.unit_of_dtype(series.dtype) == self.unit:
+            values = quantities.series_to_floats(series)
+            check_magnitude(values, self.name)
+            return values, np.isnan(values)
+        index, cells = distinct_cells(series, self.name)
+        read = self._read_levels if self.kind in LEVEL_KINDS else self._read_quantities
+        values = np.array([*read(cells), np.nan])[index]
+        check_magnitude(values, self.name)
+        return values, index < 0
+
+    def _read_levels(self, cells: list[Any]) -> list[float]:
+        if unseen := [cell for cell in cells if cell not in self.codes]:
+            warn(
+                f"Column {self.name!r} holds levels not seen at fit: {listing(unseen)}. They are "
+                f"kept, but not used as evidence. The known levels are {listing(self.levels)}."
+            )
+        return [self.codes.get(cell, np.nan) for cell in cells]
+
+    def _read_quantities(self, cells: list[Any]) -> list[float]:
+        values = [self.read_quantity(cell) for cell in cells]
+        if odd := [cell for cell, value in zip(cells, values, strict=True) if value is None]:
+            expected = quantities.DESCRIPTIONS.get(self.unit, self.unit)
+            raise ValueError(
+                f"Column {self.name!r} held {expected} at fit, but now holds {listing(odd)}. "
+                "Convert those cells, or replace them with NaN if they are unknown."
+            )
+        return values  # type: ignore[return-value]
+
+    def read_quantity(self, cell: Any) -> float | None:
+        """One cell in this column's unit, or None where it is something else."""
+        unit = quantities.unit_of_value(cell)
+        factors = {("date", "datetime"): quantities.DAY, ("datetime", "date"): 1 / quantities.DAY}
+        factor = 1 if unit == self.unit else factors.get((str(unit), self.unit))
+        return None if factor is None else quantities.value_to_float(cell) * factor
+
+    def _on_grid(self, *, drawn: bool) -> bool:
+        return self.kind == "integer" or (self.whole and (drawn or self.kind == "temporal"))
+
+    def adjusts(self, *, drawn: bool) -> bool:
+        """Whether `finish` can change an estimate."""
+        return self._on_grid(drawn=drawn) or self.lower > -np.inf or self.upper < np.inf
+
+    def finish(self, values: np.ndarray, *, drawn: bool = False) -> np.ndarray:
+        """Bring estimates inside the bounds, and onto the column's grid where it has one."""
+        if self._on_grid(drawn=drawn):
+            lowest, highest = np.ceil(self.lower / self.step), np.floor(self.upper / self.step)
+            if lowest <= highest:
+                return np.asarray(np.rint(values / self.step).clip(lowest, highest) * self.step)
+        return np.asarray(values.clip(self.lower, self.upper))
+
+    def decode(self, values: np.ndarray) -> pd.Series:
+        """Floats with no gap, as cells in the column's natural dtype."""
+        if self.kind in LEVEL_KINDS:
+            return pd.Series(self.levels).take(values.astype(int)).reset_index(drop=True)
+        dtype = np.dtype("int64") if self.kind == "integer" else None
+        return quantities.floats_to_series(values, self.unit, dtype)
+
+    def fill(self, series: pd.Series, where: np.ndarray, values: np.ndarray) -> pd.Series:
+        """`series` with `values` written in the cells `where`, in its own dtype if that can be."""
+        if self.kind == "empty":
+            return _write(series, where, [self._constant(series)] * len(values))
+        blank = bool(find_gaps(series).all())
+        if self.kind in ORDERED_KINDS and quantities.unit_of_dtype(series.dtype) == self.unit:
+            cells = quantities.floats_to_series(values, self.unit, series.dtype)
+            return _write(series, where, cells.array)
+        cells = self.decode(values)
+        if blank and not self._fits(series.dtype):  # the dtype of an all-gap column is an accident
+            return cells
+        if self.kind in LEVEL_KINDS:
+            return _write(series, where, [self.levels[int(code)] for code in values], self.levels)
+        examples = series[~find_gaps(series)].to_numpy(object)
+        if self.kind == "integer":
+            cells = cells.astype(float)
+        whole = self.kind == "integer"
+        return _write(series, where, quantities.like_examples(cells, examples, whole=whole))
+
+    def _fits(self, dtype: Any) -> bool:
+        if isinstance(dtype, np.dtype):
+            numbers = self.kind == "categorical" and pd.Series(self.levels).dtype.kind in "iuf"
+            return self.as_object if dtype.kind == "O" else numbers and dtype.kind == "f"
+        if isinstance(dtype, pd.CategoricalDtype):
+            return self.kind in LEVEL_KINDS
+        try:
+            example = self.decode(np.zeros(1)).tolist()
+            return bool(pd.Series(example, dtype=dtype).tolist() == example)
+        except (TypeError, ValueError, NotImplementedError):
+            return False
+
+    def _constant(self, series: pd.Series) -> Any:
+        """What fills the gaps of a column that had no value at fit: the zero of its type."""
+        dtype = series.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return dtype.categories[0] if len(dtype.categories) else "missing"
+        zero = np.zeros(1).clip(self.lower, self.upper)
+        if unit := quantities.unit_of_dtype(dtype):
+            return quantities.floats_to_series(zero, unit, dtype).iloc[0]
+        example = next(iter(series.dropna()), None)
+        if isinstance(example, str) or isinstance(dtype, pd.StringDtype) or "string" in str(dtype):
+            return "missing"
+        if isinstance(example, bool | Decimal):
+            return type(example)(0)
+        unit = quantities.unit_of_value(example) or ("date" if dtype.kind == "M" else "number")
+        return dt.time() if unit == "time" else quantities.floats_to_series(zero, unit).iloc[0]
+
+
+def _write(
+    series: pd.Series, where: np.ndarray, cells: Any, levels: tuple[Any, ...] = ()
+) -> pd.Series:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        declared = list(dtype.categories)
+        if added := [cell for cell in dict.fromkeys(cells) if cell not in dtype.categories]:
+            in_fitted_order = [level for level in levels if level in declared + added]
+            if len(in_fitted_order) < len(declared + added):
+                in_fitted_order = declared + added
+            series = series.cat.set_categories(in_fitted_order)
+    elif isinstance(cells, list):
+        if isinstance(dtype, pd.ArrowDtype):
+            return _write(series.astype(object).where(series.notna(), None), where, cells).astype(
+                dtype
+            )
+        try:
+            cells = pd.array(cells, dtype=dtype)
+        except (TypeError, ValueError):
+            series = series.astype(object)
+    result = series.array.copy()
+    result[where] = cells
+    return pd.Series(result, dtype=series.dtype, copy=False)

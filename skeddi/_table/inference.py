@@ -1,0 +1,145 @@
+"""Decide at fit what kind of column a series is."""
+
+import re
+from collections.abc import Hashable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skeddi._table import quantities
+from skeddi._table.columns import Column, check_magnitude, distinct_cells, find_gaps
+from skeddi._table.limits import MAX_LEVELS
+from skeddi._table.messages import listing, plain, warn
+
+DECLARABLE_KINDS = ("continuous", "integer", "categorical", "passthrough")
+
+# A number as people write one: 3,5 and 1 200 and $12.50 and 40% and <0.1 and (12) and 1e-3.
+_WRITTEN_NUMBER = re.compile(
+    r"\s*[<>(]?\s*[-+−]?[$€£]?\s*[-+−]?[.,]?\d[\d\s.,']*(e[-+]?\d+)?\s*[-%$€£)]?\s*", re.IGNORECASE
+)
+
+
+def infer_column(
+    name: Hashable, series: pd.Series, *, declared: str | None, categorical: bool, streaming: bool
+) -> Column:
+    """Read a column's kind from its dtype and cells, unless the user `declared` one.
+
+    `categorical` says that the dtype is. With `streaming`, more rows will follow, so the levels
+    that a categorical dtype declares count even if none of these rows has them.
+    """
+    if declared == "passthrough":
+        return Column(name, "passthrough")
+    as_object = series.dtype == object
+    as_levels = declared == "categorical" or (categorical and declared is None)
+    unit = quantities.unit_of_dtype(series.dtype)
+    if find_gaps(series).all():
+        warn(
+            f"Column {name!r} has no value to learn from. It is not modelled: later values pass "
+            "through, and gaps are filled with a constant (0, False or 'missing')."
+        )
+        return Column(name, "empty", as_object=as_object)
+    if unit is not None and not as_levels and (series.dtype.kind != "b" or declared):
+        values = quantities.series_to_floats(series)
+        return _quantity(name, values, unit, declared, series.dtype.kind in "iu", as_object)
+
+    index, cells = distinct_cells(series, name)
+    if declared in (None, "categorical") and all(isinstance(cell, bool) for cell in cells):
+        levels = (False, True) if streaming else tuple(sorted(cells))
+        return Column(name, "boolean", levels=levels, as_object=as_object)
+    if not as_levels:
+        units = {quantities.unit_of_value(cell) for cell in cells}
+        unit = "datetime" if units == {"date", "datetime"} else next(iter(units))
+        if unit is not None and (len(units) == 1 or units == {"date", "datetime"}):
+            values = Column(name, "temporal", unit).encode(series)[0]
+            integers = unit == "number" and all(isinstance(cell, Integral) for cell in cells)
+            return _quantity(name, values, unit, declared, integers, as_object)
+        counts = np.bincount(index[index >= 0], minlength=len(cells))
+        _refuse_disguised_quantities(name, cells, counts, declared)
+        if len(cells) > counts.sum() / 2 and (len(cells) >= 20 or len(cells) == counts.sum() >= 10):
+            warn(
+                f"Column {name!r} has {len(cells):,} distinct values in {counts.sum():,} cells, "
+                "like "
+                "an ID or free text. It is passed through and not modelled. To model it, list it "
+                "in categorical_features."
+            )
+            return Column(name, "passthrough")
+    return Column(
+        name, "categorical", levels=_levels(name, series, cells, streaming), as_object=as_object
+    )
+
+
+def _quantity(
+    name: Hashable,
+    values: np.ndarray,
+    unit: str,
+    declared: str | None,
+    integers: bool,
+    as_object: bool,
+) -> Column:
+    check_magnitude(values, name)
+    seen = values[~np.isnan(values)]
+    if unit == "number":
+        kind, steps = declared or ("integer" if integers else "continuous"), [1.0]
+    elif declared:
+        raise ValueError(f"column_kinds makes {name!r} {declared}, but it holds dates or times.")
+    else:
+        in_seconds = unit in ("datetime", "instant", "duration", "time")
+        kind, steps = "temporal", [quantities.DAY, 60.0, 1.0] if in_seconds else [1.0]
+    step = next((step for step in steps if not (seen % step).any()), None)
+    return Column(name, kind, unit, whole=step is not None, step=step or 1.0, as_object=as_object)
+
+
+def _refuse_disguised_quantities(
+    name: Hashable, cells: list[Any], counts: np.ndarray, declared: str | None
+) -> None:
+    written = np.array(
+        [
+            bool(_WRITTEN_NUMBER.fullmatch(cell))
+            if isinstance(cell, str)
+            else quantities.unit_of_value(cell) is not None and not isinstance(cell, bool)
+            for cell in cells
+        ]
+    )
+    mostly = counts[written].sum() > counts.sum() / 2 or written.sum() > max(4, 0.8 * len(cells))
+    if not (mostly or declared):
+        return
+    text = [cell for cell in cells if isinstance(cell, str)]
+    odd = [cell for cell in text if pd.isna(pd.to_numeric(cell, errors="coerce"))]
+    found = f"has text among them: {listing(odd)}" if odd else f"holds {listing(text or cells)}"
+    raise ValueError(
+        f"Column {name!r} looks like numbers or dates, but {found}. Convert it, for example with "
+        "pandas.to_numeric or read_csv's na_values, decimal and thousands. If these are labels, "
+        "list the column in categorical_features; if they are IDs, mark it 'passthrough' in "
+        "column_kinds."
+    )
+
+
+def _levels(
+    name: Hashable, series: pd.Series, cells: list[Any], streaming: bool
+) -> tuple[Any, ...]:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        seen = set(cells)
+        cells = [plain(level) for level in series.cat.categories if streaming or level in seen]
+    else:
+        try:
+            cells = sorted(cells)
+        except TypeError:
+            cells = sorted(cells, key=repr)
+    if len(cells) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {name!r} has {len(cells):,} levels; the limit is {MAX_LEVELS:,}. Merge the "
+            "rare ones, or mark the column 'passthrough' in column_kinds."
+        )
+    check_magnitude(np.array([cell for cell in cells if isinstance(cell, float)]), name)
+    spellings: dict[str, list[str]] = {}
+    for cell in cells:
+        if isinstance(cell, str):
+            spellings.setdefault(cell.strip().casefold(), []).append(cell)
+    if alike := [tuple(group) for group in spellings.values() if len(group) > 1]:
+        warn(
+            f"Column {name!r} has levels that differ only by letter case or outer spaces: "
+            f"{listing(alike)}. They are kept distinct; merge them if they mean the same."
+        )
+    return tuple(cells)

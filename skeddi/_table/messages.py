@@ -1,0 +1,65 @@
+"""Wording shared by errors and warnings."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+def plain(value: Any) -> Any:
+    """The Python value behind a NumPy number or string."""
+    simple = isinstance(value, np.generic) and value.dtype.kind not in "mM"
+    return value.item() if simple else value
+
+
+def listing(values: Iterable[Any], most: int = 6) -> str:
+    """The first few values, as they would be typed."""
+    items = list(values)
+    shown = ", ".join(repr(plain(item))[:60] for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def warn(message: str) -> None:
+    """Warn from the first caller outside the package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def unknown_name(key: Any, names: Sequence[Hashable], where: str, noun: str) -> ValueError:
+    spelled = {str(name).casefold(): name for name in names}
+    nearest = difflib.get_close_matches(str(key).casefold(), spelled, n=1, cutoff=0)
+    hint = f" Did you mean {spelled[nearest[0]]!r}?" if nearest else ""
+    return ValueError(f"{where} names {plain(key)!r}, which is not a {noun}.{hint}")
+
+
+def locate(key: Any, names: Sequence[Hashable], where: str) -> int:
+    """The position of a column given by name or by position.
+
+    Where any column is named by an integer, an integer is always a name.
+    """
+    if isinstance(key, Hashable) and not isinstance(key, bool | np.bool_):
+        if key in names:
+            return names.index(key)
+        by_position = not any(isinstance(name, Integral) for name in names)
+        if by_position and isinstance(key, Integral) and 0 <= int(key) < len(names):
+            return int(key)
+    raise unknown_name(key, names, where, "column")
+
+
+def locate_all(keys: Any, names: Sequence[Hashable], where: str) -> list[int]:
+    """The positions of columns given as one name, a list of names or positions, or a mask."""
+    keys = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != len(names):
+            raise ValueError(f"{where} is a mask of {len(keys)} entries for {len(names)} columns.")
+        return [position for position, chosen in enumerate(keys) if chosen]
+    return [locate(key, names, where) for key in keys]

@@ -1,0 +1,1 @@
+"""Training: batches and masks, the objective, the skorch loop and its callbacks."""

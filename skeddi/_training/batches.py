@@ -1,0 +1,104 @@
+"""Training rows, and the masks that hide part of each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skeddi._model.layout import Cells, Layout
+
+STEPS_PER_ITERATION = 25
+N_FOLDS = 8
+
+
+class Batch(NamedTuple):
+    cells: Cells  # `observed` marks what the encoder may see
+    available: Tensor  # (rows, columns) what the table has
+    bins: Tensor  # (rows, columns)
+    weight: Tensor  # (networks, rows) 0 where a network holds the row out
+
+
+class TrainingRows:
+    """Shuffled rows, read once. Network k holds out fold k until `holding_out` is cleared.
+
+    With targets, masks imitate acquisition, and follow `paths` in part once those are set:
+    the step at which the policy acquired each cell, as (paths, rows, columns).
+    """
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        layout: Layout,
+        n_networks: int,
+        batch_size: int,
+        generator: torch.Generator,
+    ) -> None:
+        self.layout, self.batch_size, self.generator = layout, batch_size, generator
+        self.values = torch.as_tensor(values, device=layout.device)
+        parts = [layout.read_rows(chunk) for chunk in self.values.split(4096)]
+        self.cells = Cells(*(torch.cat(field) for field in zip(*parts, strict=True)))
+        self.bins = layout.tensor(layout.marginals.bin_of(values))
+        self.paths: Tensor | None = None
+        self.path_length = 0
+
+        # Dealing the rows out in the order of the target stratifies the folds.
+        n_folds = max(N_FOLDS, n_networks)
+        by_target = layout.n_targets > 0
+        order = np.argsort(values[:, -1], kind="stable") if by_target else np.arange(len(values))
+        fold = np.empty(len(values), int)
+        fold[order] = np.arange(len(values)) % n_folds
+        folds = np.arange(n_networks) * n_folds // n_networks
+        self.held_out = layout.tensor((fold == folds[:, None]) & (len(values) > 1))
+        self.holding_out = True
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, dtype=torch.float32).to(
+            self.layout.device
+        )
+
+    def integers(self, high: int, size: int) -> Tensor:
+        return torch.randint(high, (size,), generator=self.generator).to(self.layout.device)
+
+    def masks(self, rows: Tensor, on_paths: float = 0.7) -> Tensor:
+        """Which cells of `rows` the encoder sees. The share `on_paths` of them follow a path."""
+        n, n_columns, n_targets = len(rows), self.layout.n_columns, self.layout.n_targets
+        u, v = self.uniform(2, n, 1)
+        if not n_targets:
+            # Most rows lose 5-70% of their cells; a tenth cover every rate, for nearly empty rows.
+            kept = torch.where(v < 0.1, u, 0.95 - 0.65 * u)
+            return self.cells.observed[rows] & (self.uniform(n, n_columns) < kept)
+        n_features = n_columns - n_targets
+        # The number of cells shown is about log-uniform: the first answers matter most.
+        shown = self.uniform(n, n_columns) < 1.1 * ((n_features + 1) ** u - 1) / n_features
+        if self.paths is not None:
+            steps = self.paths[self.integers(len(self.paths), n), rows]
+            shown = torch.where(v < on_paths, steps <= u * (self.path_length + 1), shown)
+        shown[:, n_features:] = False
+        return shown & self.cells.observed[rows]
+
+    def batch(self, rows: Tensor, shown: Tensor) -> Batch:
+        z, rank, level, available = (field[rows] for field in self.cells)
+        weight = ~(self.held_out[:, rows] & self.holding_out)
+        return Batch(
+            Cells(z, rank, level, shown), available, self.bins[rows].long(), weight.to(z.dtype)
+        )
+
+    def __iter__(self) -> Iterator[Batch]:
+        for _ in range(STEPS_PER_ITERATION):
+            rows = self.integers(len(self), self.batch_size)
+            yield self.batch(rows, self.masks(rows))
+
+    def held_out_rows(self, network: int, size: int) -> tuple[Tensor, Tensor]:
+        """`size` rows that one network does not train on, repeated if they are few, with masks."""
+        rows = self.held_out[network].nonzero()[:size, 0]
+        rows = rows.repeat(min(16, size // max(1, len(rows))))
+        if self.layout.n_targets:
+            return rows, self.masks(rows, on_paths=0.9)
+        n_columns = self.layout.n_columns
+        hidden = self.uniform(len(rows), n_columns) < max(0.2, 1 / (n_columns + 1))
+        return rows, self.cells.observed[rows] & ~hidden

@@ -1,0 +1,143 @@
+"""The skorch loop, and the callbacks that steer it."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import Callback
+
+from skeddi._model.encoders import Weights
+from skeddi._training.batches import Batch, TrainingRows
+from skeddi._training.objective import Objective
+
+
+class Converged(Exception):
+    """Ends a stage. skorch's own early stopping raises KeyboardInterrupt, which hides Ctrl-C."""
+
+
+class Trainer(NeuralNet):
+    """One stage of training. The optimisers outlive it, so they are given, not built."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        steppers: Sequence[torch.optim.Optimizer],
+        callbacks: Sequence[Callback],
+    ) -> None:
+        super().__init__(
+            objective,
+            criterion=torch.nn.Identity,
+            train_split=None,
+            callbacks=list(callbacks),
+            device=None,
+            verbose=0,
+        )
+        self.steppers = steppers
+
+    def get_default_callbacks(self) -> list[Callback]:
+        return []
+
+    def initialize_optimizer(self, *args: Any, **kwargs: Any) -> "Trainer":
+        return self
+
+    def get_dataset(self, X: TrainingRows, y: None = None) -> TrainingRows:
+        return X
+
+    def get_iterator(self, dataset: TrainingRows, training: bool = False) -> TrainingRows:
+        return dataset
+
+    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, torch.Tensor]:
+        for stepper in self.steppers:
+            stepper.zero_grad()
+        losses = self.module_(batch)
+        losses.sum().backward()
+        for stepper in self.steppers:
+            stepper.step()
+        return {"loss": losses.detach().mean(), "losses": losses.detach()}
+
+    def run(self, rows: TrainingRows, n_iterations: int) -> None:
+        """`fit` would swallow Ctrl-C, so this calls the loop itself."""
+        self.initialize()
+        with suppress(Converged), torch.enable_grad():
+            self.fit_loop(rows, epochs=n_iterations)
+
+
+class Record(Callback):
+    """Keeps each iteration's loss for each network, and raises where one is not finite."""
+
+    def __init__(self, curve: list[list[float]], on_iteration: Callable[[float], None]) -> None:
+        self.curve, self.on_iteration = curve, on_iteration
+        self.losses: list[torch.Tensor] = []
+
+    def on_batch_end(self, net: Trainer, losses: torch.Tensor, **kwargs: Any) -> None:
+        self.losses.append(losses)
+
+    def on_epoch_end(self, net: Trainer, **kwargs: Any) -> None:
+        losses, self.losses = torch.stack(self.losses).mean(0), []
+        if not (losses.isfinite().all() and all(w.isfinite().all() for w in net.module_.weights)):
+            raise FloatingPointError(
+                f"Training diverged in iteration {len(self.curve) + 1}: the loss is not finite. "
+                "Lower learning_rate, or the sampler's step_size."
+            )
+        self.curve.append(losses.tolist())
+        self.on_iteration(float(losses.mean()))
+
+
+class BeforeEachStep(Callback):
+    """Calls `action` with the number of steps taken so far in this stage."""
+
+    def __init__(self, action: Callable[[int], None]) -> None:
+        self.action, self.n_steps = action, 0
+
+    def on_batch_begin(self, net: Trainer, **kwargs: Any) -> None:
+        self.action(self.n_steps)
+        self.n_steps += 1
+
+
+class Snapshots(Callback):
+    """Copies the weights after the given steps of this stage, counted from 1."""
+
+    def __init__(self, steps: Sequence[int]) -> None:
+        self.steps, self.n_steps = list(steps), 0
+        self.taken: list[Weights] = []
+
+    def on_batch_end(self, net: Trainer, **kwargs: Any) -> None:
+        self.n_steps += 1
+        self.taken += [copied(net.module_.network.weights)] * self.steps.count(self.n_steps)
+
+    def stacked(self) -> Weights:
+        """All the snapshots as one set of networks. Of k chains, chain c is at c, c + k, ..."""
+        return {
+            name: torch.cat([weights[name] for weights in self.taken]) for name in self.taken[0]
+        }
+
+
+class KeepBest(Callback):
+    """Remembers the weights with the least held-out loss, and stops when it no longer falls."""
+
+    def __init__(
+        self, weights: Weights, loss: Callable[[], float], every: int, patience: int
+    ) -> None:
+        self.weights, self.loss, self.every, self.patience = weights, loss, every, patience
+        self.best, self.least, self.best_iteration = copied(weights), loss(), 0
+        self.stalls = 0
+
+    def on_epoch_end(self, net: Trainer, **kwargs: Any) -> None:
+        if len(net.history) % self.every == 0:
+            self.check(len(net.history))
+            if self.stalls >= self.patience:
+                raise Converged
+
+    def check(self, iteration: int) -> None:
+        loss = self.loss()
+        clearly = self.least - 1e-3 * math.sqrt(abs(self.least))
+        self.stalls = 0 if loss < clearly else self.stalls + 1
+        if loss < self.least:
+            self.best, self.least, self.best_iteration = copied(self.weights), loss, iteration
+
+
+def copied(weights: Weights) -> Weights:
+    return {name: weight.detach().clone() for name, weight in weights.items()}

@@ -1,0 +1,130 @@
+"""The model's mathematics against known answers."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from skeddi import PartialVAEImputer
+from skeddi._model.encoders import ENCODERS
+from skeddi._model.linear import Gaussian, conditionals, fit_gaussians
+from skeddi._model.network import gaussian_kl
+from skeddi._model.sghmc import SGHMC
+from tests.helpers import clinic, correlated, hide, quick_imputer
+
+
+@pytest.fixture(scope="module", params=ENCODERS)
+def network_and_rows(request):
+    X = hide(clinic(100)[0])
+    imputer = quick_imputer(encoder=request.param, max_iter=1).fit(X)
+    return imputer._fitted.model.network, torch.tensor(imputer._read(X)[1])
+
+
+def test_encoders_ignore_hidden_values(network_and_rows):
+    network, values = network_and_rows
+    cells = network.layout.read_rows(values)
+    hidden = ~cells.observed
+    tampered = cells._replace(
+        z=cells.z.masked_fill(hidden, 7.0),
+        rank=cells.rank.masked_fill(hidden, 0.9),
+        level=cells.level.masked_fill(hidden, 1),
+    )
+    torch.testing.assert_close(network.code(tampered), network.code(cells), rtol=0, atol=0)
+    assert not torch.allclose(network.code_of(values), network.code_of(values.roll(1, 0)))
+
+
+def test_a_code_is_the_sum_of_its_cells(network_and_rows):
+    network, values = network_and_rows
+    rows, columns = (~values.isnan()).nonzero().T
+    empty = network.code_of(torch.full_like(values, torch.nan))
+    summed = empty.index_add(1, rows, network.cell_codes(columns, values[rows, columns]))
+    torch.testing.assert_close(summed, network.code_of(values))
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_only_zero_imputation_confuses_the_mean_with_a_gap(encoder):
+    X = correlated(50)
+    imputer = quick_imputer(encoder=encoder, max_iter=1).fit(X)
+    codes = imputer.encode([X.mean(0), [np.nan] * 4])
+    assert np.allclose(*codes) == (encoder == "zi")
+
+
+def test_gaussian_kl_matches_torch():
+    m1, v1, m2, v2 = torch.randn(4, 6, 3, generator=torch.Generator().manual_seed(0)).double()
+    p, q = (torch.distributions.Normal(m, (v / 2).exp()) for m, v in ((m1, v1), (m2, v2)))
+    expected = torch.distributions.kl_divergence(p, q).sum(-1)
+    torch.testing.assert_close(gaussian_kl(m1, v1, m2, v2), expected)
+
+
+@pytest.mark.parametrize("params", [{}, {"encoder": "pnp", "readout": False, "n_networks": 1}])
+def test_the_bound_is_below_the_exact_likelihood_and_above_independence(params):
+    train, test = 3 * correlated(1500), hide(3 * correlated(1500, seed=1))
+    covariance = 9 * (0.2 * np.eye(4) + 0.8)
+    exact = [
+        stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)]).logpdf(row[seen])
+        for row, seen in zip(test, ~np.isnan(test), strict=True)
+        if seen.any()
+    ]
+    test = test[~np.isnan(test).all(1)]
+    independent = np.nansum(stats.norm(0, 3).logpdf(test), axis=1).mean()
+    bound = PartialVAEImputer(random_state=0, **params).fit(train).score_samples(test).mean()
+    assert (independent + np.mean(exact)) / 2 < bound < np.mean(exact)
+
+
+def test_the_predictive_density_integrates_to_one_and_quantiles_invert_the_cdf():
+    X = np.exp(correlated(400) / 2)
+    model = quick_imputer().fit(X)._fitted.model
+    grid = torch.linspace(-10, 20, 6001, dtype=torch.float64)
+    forecast = model.column_forecast(
+        torch.tensor([[np.nan, 1.5, np.nan, 1.0]] * len(grid)).double(), 0
+    )
+    assert torch.trapezoid(forecast.log_density(grid).exp(), grid) == pytest.approx(1, abs=0.01)
+    levels = torch.linspace(0.05, 0.95, len(grid), dtype=torch.float64)
+    reached = forecast.cdf(forecast.quantile(levels), inclusive=True)
+    torch.testing.assert_close(reached, levels, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.8])  # the two ways to factorise
+def test_linear_conditionals_match_the_closed_form(rate):
+    rng = np.random.default_rng(0)
+    root, mean = rng.normal(size=(6, 6)), rng.normal(size=6)
+    S, z = root @ root.T, hide(rng.normal(size=(30, 6)), rate)
+    gaussian = Gaussian(torch.arange(6), torch.tensor(mean), torch.tensor(S), 100, 100)
+    means, variances = conditionals([gaussian], torch.tensor(z), torch.ones(6, dtype=torch.bool))
+    for row, m, v in zip(z, means.numpy(), variances.numpy(), strict=True):
+        u, o = np.isnan(row), ~np.isnan(row)
+        slope = S[np.ix_(u, o)] @ np.linalg.inv(S[np.ix_(o, o)])
+        np.testing.assert_allclose(m[u], mean[u] + slope @ (row - mean)[o], atol=1e-8)
+        np.testing.assert_allclose(v[u], np.diag(S[np.ix_(u, u)] - slope @ S[np.ix_(o, u)]))
+
+
+def test_em_is_unbiased_when_gaps_depend_on_another_column():
+    z = correlated(5000, 2)
+    z[(z[:, 1] > 0) & (np.arange(5000) % 5 > 0), 0] = np.nan
+    (gaussian,) = fit_gaussians(torch.tensor(z), torch.arange(2))
+    np.testing.assert_allclose(gaussian.mean, 0, atol=0.05)
+    np.testing.assert_allclose(gaussian.covariance, [[1, 0.8], [0.8, 1]], atol=0.06)
+
+
+def test_sghmc_recovers_the_posterior_of_a_linear_regression():
+    generator = torch.Generator().manual_seed(0)
+    X = torch.randn(40, 3, generator=generator).double()
+    X[:, 1] += 0.7 * X[:, 0]
+    y = X @ torch.tensor([1.0, -2.0, 0.5]).double() + torch.randn(40, generator=generator)
+    covariance = torch.linalg.inv(X.T @ X + torch.eye(3) / 0.5**2)
+
+    chains = torch.zeros(400, 3, dtype=torch.float64, requires_grad=True)
+    groups = [{"params": [chains], "prior_scale": 0.5}]
+    sampler = SGHMC(groups, lr=3e-4, friction=0.1, n_rows=40, generator=generator)
+    samples = []
+    for step in range(3000):
+        sampler.adapting = step < 1500
+        rows = torch.randint(40, (400, 20), generator=generator)
+        sampler.zero_grad()
+        (((X[rows] * chains[:, None]).sum(2) - y[rows]).square().mean(1) / 2).sum().backward()
+        sampler.step()
+        if step >= 1700 and step % 50 == 0:
+            samples.append(chains.detach().clone())
+    samples = torch.cat(samples)
+    np.testing.assert_allclose(samples.mean(0), covariance @ X.T @ y, atol=0.015)
+    np.testing.assert_allclose(samples.T.cov(), covariance, rtol=0.1, atol=0.001)
