@@ -160,6 +160,7 @@ class TableEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         params = self.get_params(deep=False)
         return {
             "format": FORMAT_VERSION,
+            "class": next(c.__name__ for c in type(self).__mro__ if c.__module__ == "skeddi"),
             "params": params,
             "fitted": self._fitted_state() if hasattr(self, "_fitted") else None,
             # What scikit-learn or the user attached, such as the choice made by set_output.

@@ -68,7 +68,6 @@ def _tree(estimator: Any) -> State:
         )
     return {
         **state,
-        "class": name,
         "params": {key: _parameter(key, value) for key, value in state["params"].items()},
         "attached": _attached(state["attached"]),
     }
@@ -114,9 +113,8 @@ def _estimator(tree: State) -> Any:
     estimator = kind.__new__(kind)
     estimator.__setstate__(
         {
-            "format": tree["format"],
+            **tree,
             "params": {key: _read_parameter(value) for key, value in tree["params"].items()},
-            "fitted": tree["fitted"],
             "attached": {key: values.decode(value) for key, value in tree["attached"].items()},
         }
     )

@@ -73,7 +73,8 @@ def fit_new(
     joint = Schema(schema.columns + targets.columns, schema.named)
     seed = problem.seed
     if imputer.random_state is not None:
-        seed = seed_from(imputer.random_state) + 2**32 * (0 if seed is None else seed % 2**30 + 1)
+        own = 0 if seed is None else (seed + 1) * 0x9E3779B1  # torch reads only 32 bits of a seed
+        seed = (seed_from(imputer.random_state) + own) % 2**32
     state = memory.cache(_train, ignore=["verbose"])(
         replace(settings, verbose=False, full_bound=problem.reward == "latent"),
         np.hstack([values, targets.encode(targets.columns)]),

@@ -1,14 +1,16 @@
 """What a selector has learned about questions, and what it believes about some rows."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from skeddi._acquisition import gain_head
 from skeddi._acquisition.questions import Questions
-from skeddi._acquisition.rewards import Noise, latent_gain, predictive_gain
+from skeddi._acquisition.rewards import Noise, latent_gain, predictive_gain, rows_a_pass
 from skeddi._model.encoders import Weights
 from skeddi._model.network import Network
 
@@ -32,34 +34,36 @@ class Beliefs:
         self.table = layout.center.new_full((n_rows, layout.n_columns), math.nan)
         self.code = policy.network.weights["code.bias"].repeat(1, n_rows, 1)
 
+    def _parts(self, *arrays: np.ndarray) -> Iterator[tuple[Tensor, ...]]:
+        """The arrays as tensors, in pieces whose codes fit the processor's cache."""
+        network = self.policy.network
+        size = rows_a_pass(network, 1)
+        return zip(*(network.layout.tensor(array).split(size) for array in arrays), strict=True)
+
     def reveal(self, rows: np.ndarray, features: np.ndarray, values: np.ndarray) -> None:
         """Add cells that were not known before. A NaN is no evidence."""
-        if len(rows):
-            network = self.policy.network
-            r, j, x = (network.layout.tensor(part) for part in (rows, features, values))
+        for r, j, x in self._parts(rows, features, values) if len(rows) else ():
             self.table[r, j] = x
-            self.code.index_add_(1, r, network.cell_codes(j, x))
+            self.code.index_add_(1, r, self.policy.network.cell_codes(j, x))
 
     def gains(self, rows: np.ndarray) -> np.ndarray:
         """(rows, questions) in nats."""
-        policy, code, table = self.policy, self.code, self.table
-        if len(rows) < len(table):
-            index = policy.network.layout.tensor(rows)
-            code, table = code.index_select(1, index), table[index]
+        if self.policy.head is not None and self.table.isnan().all():
+            rows, inverse = rows[:1], np.zeros(len(rows), int)
+        elif self.policy.head is not None:
+            inverse = np.arange(len(rows))
+        else:  # the rewards are dear, so rows that know the same are scored once
+            known = np.ascontiguousarray(self.table.cpu().numpy()[rows])
+            keys = known.view(f"V{known[0].nbytes}")[:, 0]
+            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+            rows = rows[first]
+        gains = torch.cat([self._gains(part) for (part,) in self._parts(rows)])
+        # Rounding away the noise in the last bits makes ties break alike in every batch.
+        return np.asarray(gains.double().round(decimals=10).cpu().numpy()[inverse])
+
+    def _gains(self, rows: Tensor) -> Tensor:
+        policy, code, table = self.policy, self.code.index_select(1, rows), self.table[rows]
         if policy.head is not None:
-            gains = gain_head.predict(policy.head, policy.network, code, table)
-        else:
-            # Rows that know the same, as all do before the first question, are scored once.
-            _, first, inverse = np.unique(
-                np.ascontiguousarray(table.cpu().numpy()).view(f"V{8 * table.shape[1]}")[:, 0],
-                return_index=True,
-                return_inverse=True,
-            )
-            reward = predictive_gain if policy.reward == "predictive" else latent_gain
-            observed = ~table[first].isnan()
-            gains = reward(
-                policy.network, code[:, first], observed, policy.questions.features, policy.noise
-            )
-            gains = gains[inverse]
-        # Rounding noise of the last bits away makes ties break alike in every batch.
-        return np.asarray(gains.to(torch.float64).round(decimals=10).cpu().numpy())
+            return gain_head.predict(policy.head, policy.network, code, table)
+        reward = predictive_gain if policy.reward == "predictive" else latent_gain
+        return reward(policy.network, code, ~table.isnan(), policy.questions.features, policy.noise)

@@ -44,7 +44,7 @@ def entropy(p: Tensor) -> Tensor:
     return -(p * (p + 1e-30).log()).sum(0)
 
 
-def _rows_a_pass(network: Network, passes_a_row: int) -> int:
+def rows_a_pass(network: Network, passes_a_row: int) -> int:
     return max(1, PASS_FLOATS // (len(network) * network.architecture.width * passes_a_row))
 
 
@@ -80,7 +80,7 @@ def predictive_gain(
     for q in set(range(len(questions))) - set(exact):
         features = questions[q].tolist()
         unanswered = (~observed[:, features]).any(1).nonzero()[:, 0]
-        for rows in unanswered.split(_rows_a_pass(network, len(noise.uniform))):
+        for rows in unanswered.split(rows_a_pass(network, len(noise.uniform))):
             if len(rows):
                 gains[rows, q] = _sampled_gain(
                     network, code[:, rows], observed[rows], features, noise
@@ -97,7 +97,7 @@ def _summed_gain(network: Network, code: Tensor, columns: list[int]) -> Tensor:
     hidden = network.hidden(code)
     chance = torch.cat([network.column_probabilities(hidden, column) for column in columns]).T
     gains = code.new_zeros(code.shape[1], len(columns))
-    step = _rows_a_pass(network, len(owner))
+    step = rows_a_pass(network, len(owner))
     for start in range(0, len(gains), step):
         rows = slice(start, start + step)
         ahead = network.hidden((code[:, rows, None] + answers[:, None]).flatten(1, 2))
@@ -134,7 +134,7 @@ def latent_gain(
     for k in range(min(len(network), len(noise.normal))):
         member = network.select(slice(k, k + 1))
         own = Noise(noise.normal[k :: len(network)], noise.uniform[k :: len(network)])
-        step = _rows_a_pass(member, len(own.normal))
+        step = rows_a_pass(member, len(own.normal))
         for start in range(0, len(gains), step):
             rows = slice(start, start + step)
             gains[rows] += _latent_total(

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 RMS_DECAY = 0.99
+# In root mean squares. A frozen G cannot follow a sudden steep gradient, which would diverge.
+MOST_PULL = 10
 
 
 class SGHMC(torch.optim.Optimizer):
@@ -17,7 +19,8 @@ class SGHMC(torch.optim.Optimizer):
 
     G is one over the root mean square of dU/dw. It follows the gradients while `adapting` is set,
     which must end with the burn-in: a G that moves with w would change the distribution.
-    Each parameter group needs its own `prior_scale`.
+    `temperature` scales the variance of the noise, and must be 1 by then too.
+    Each parameter group needs its own `prior_scale`: a number, or a tensor that broadcasts.
     """
 
     def __init__(
@@ -31,7 +34,7 @@ class SGHMC(torch.optim.Optimizer):
     ) -> None:
         super().__init__(params, {"lr": lr})
         self.friction, self.n_rows, self.generator = friction, n_rows, generator
-        self.adapting = True
+        self.adapting, self.temperature = True, 1.0
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> None:  # type: ignore[override]
@@ -50,7 +53,8 @@ class SGHMC(torch.optim.Optimizer):
                     state["square"].lerp_(gradient.square(), 1 - RMS_DECAY)
                     state["root"] = state["square"].clamp(min=precision).rsqrt_().sqrt_()
                 noise = torch.randn(weight.shape, generator=self.generator, dtype=weight.dtype)
-                kick = noise.to(weight.device).mul_((2 * self.friction * group["lr"]) ** 0.5)
-                kick.addcmul_(gradient, state["root"], value=-group["lr"])
-                state["velocity"].mul_(1 - self.friction).addcmul_(kick, state["root"])
+                spread = (2 * self.friction * group["lr"] * self.temperature) ** 0.5
+                pull = gradient.mul_(state["root"]).mul_(state["root"]).clamp_(-MOST_PULL, MOST_PULL)
+                state["velocity"].mul_(1 - self.friction).sub_(pull, alpha=group["lr"])
+                state["velocity"].addcmul_(noise.to(weight.device), state["root"], value=spread)
                 weight.add_(state["velocity"])

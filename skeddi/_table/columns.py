@@ -1,6 +1,5 @@
 """One fitted column: its cells to floats, and floats back to cells."""
 
-import datetime as dt
 from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from skeddi._table import quantities
+from skeddi._table.containers import EXAMPLES
 from skeddi._table.limits import MAX_MAGNITUDE
 from skeddi._table.messages import listing, plain, warn
 
@@ -187,13 +187,16 @@ class Column:
         zero = np.zeros(1).clip(self.lower, self.upper)
         if unit := quantities.unit_of_dtype(dtype):
             return quantities.floats_to_series(zero, unit, dtype).iloc[0]
-        example = next(iter(series.dropna()), None)
-        if isinstance(example, str) or isinstance(dtype, pd.StringDtype) or "string" in str(dtype):
-            return "missing"
+        example = next(iter(series.dropna()), series.attrs.get("example"))
+        if example is None:
+            example = next((e for word, e in EXAMPLES.items() if word in str(dtype)), 0.0)
+        if isinstance(example, str | bytes):
+            return "missing" if isinstance(example, str) else b"missing"
         if isinstance(example, bool | Decimal):
             return type(example)(0)
-        unit = quantities.unit_of_value(example) or ("date" if dtype.kind == "M" else "number")
-        return dt.time() if unit == "time" else quantities.floats_to_series(zero, unit).iloc[0]
+        period = isinstance(dtype, pd.PeriodDtype)
+        unit = str(dtype) if period else quantities.unit_of_value(example) or "number"
+        return quantities.floats_to_series(zero, unit).iloc[0]
 
 
 def _write(

@@ -96,7 +96,7 @@ def _refuse_disguised_quantities(
 ) -> None:
     written = np.array(
         [
-            bool(_WRITTEN_NUMBER.fullmatch(cell))
+            len(cell.strip()) < 40 and bool(_WRITTEN_NUMBER.fullmatch(cell.strip()))
             if isinstance(cell, str)
             else quantities.unit_of_value(cell) is not None and not isinstance(cell, bool)
             for cell in cells

@@ -210,6 +210,7 @@ class SamplerSession(Session):
         adam = self._adam([name for name in network.weights if name.startswith(variational)])
         self.steppers = [adam, self.sghmc]
         self.n_burn_in = min(round(self.sampler.burn_in * self.n_iterations), self.n_iterations - 1)
+        self.n_steps = 0
         self.n_explored = 0.0
 
     @staticmethod
@@ -226,24 +227,42 @@ class SamplerSession(Session):
         weight = 1 / self._row_weight(network) if full or not network.layout.n_targets else 0.1
         return Objective(network, self.generator, full_bound=full, dropout=0, bound_weight=weight)
 
-    def _prior_scale(self, name: str) -> float:
-        """Wide for the code, so that one answer among many columns can move a prediction."""
-        network = self.objective.network
+    def _prior_scale(self, name: str) -> float | torch.Tensor:
+        """Wide for the code, so that one answer among many columns can move a prediction.
+
+        In an output layer it is narrow for the single bins of an ordered column: they are many, and
+        their noise would drown the location and precision.
+        """
+        network, (part, layer, *_) = self.objective.network, name.split(".")
         code = 6 if network.layout.n_targets else 2
-        factor = {"code": code, "readout": 0.5}.get(name.split(".")[0], 1)
-        return self.sampler.prior_scale * factor * network.parameters()[name].scale
+        factor = {"code": code, "readout": 0.5}.get(part, 1)
+        scale = self.sampler.prior_scale * factor * network.parameters()[name].scale
+        if part not in ("readout", "decoder") or not layer.isdigit():
+            return scale
+        block = network.layout.blocks[int(layer)]
+        shape = block.freedom.new_full((len(block.columns), block.n_outputs), 2 if part == "readout" else 8)
+        ordered = network.layout.ordered[block.columns, None]
+        shape[:, : block.width] = torch.where(ordered, 0.3, 1 if part == "readout" else 3)
+        return scale * shape.flatten()
+
+    def _warm_up(self, step: int) -> None:
+        """The KL term comes in first, or z would go unused; then the noise, which slows the way in."""
+        self.n_steps += 1
+        done = self.n_steps / max(1, self.n_burn_in * STEPS_PER_ITERATION)
+        self.objective.kl_weight = min(1, 2 * done)
+        self.sghmc.temperature = float(np.clip(4 * done - 1.4, 0, 1))
 
     def _collect(self, n_iterations: int, n_each: int, after: float = 0) -> Network:
         total = n_iterations * STEPS_PER_ITERATION
         snapshots = Snapshots(np.ceil(np.linspace(after * total, total, n_each + 1)[1:]).tolist())
-        self._run(self.steppers, n_iterations, snapshots)
+        self._run(self.steppers, n_iterations, snapshots, BeforeEachStep(self._warm_up))
         return self.objective.network.with_weights(snapshots.stacked())
 
     def explore(self, share: float) -> None:
         before = self.n_explored
         self.n_explored += share * self.n_burn_in
         if n_iterations := round(self.n_explored) - round(before):
-            self.held_out = self._collect(n_iterations, 4, after=0.4)
+            self.held_out = self._collect(n_iterations, 4, after=0.5)
 
     def _sample(self, n_iterations: int) -> Network:
         self.sghmc.adapting = False
@@ -257,6 +276,7 @@ class SamplerSession(Session):
     def resume(self, n_rows_seen: int) -> Network:
         """The chunk stands in for all the rows so far, as a batch does for the table."""
         self.rows.holding_out = False
+        self.n_burn_in = 0
         self.sghmc.n_rows *= 1 + n_rows_seen / len(self.rows)
         n_iterations = self._resumed_length()
         self._run(self.steppers, n_iterations)

@@ -110,9 +110,8 @@ class Snapshots(Callback):
 
     def stacked(self) -> Weights:
         """All the snapshots as one set of networks. Of k chains, chain c is at c, c + k, ..."""
-        return {
-            name: torch.cat([weights[name] for weights in self.taken]) for name in self.taken[0]
-        }
+        taken, self.taken = self.taken, []  # the trainer is in a cycle, and is not freed at once
+        return {name: torch.cat([weights[name] for weights in taken]) for name in taken[0]}
 
 
 class KeepBest(Callback):
