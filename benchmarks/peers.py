@@ -130,7 +130,9 @@ class ForwardSelection:
         raw = as_numbers(X, self.train, one_hot=True)
         scaled = [
             np.nan_to_num((block - np.nanmean(seen, 0)) / (np.nanstd(seen, 0) + 1e-12))
-            for block, seen in zip(raw, as_numbers(self.train, self.train, one_hot=True), strict=True)
+            for block, seen in zip(
+                raw, as_numbers(self.train, self.train, one_hot=True), strict=True
+            )
         ]
         return {"linear": scaled, "search": raw, "trees": raw}
 

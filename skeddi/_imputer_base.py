@@ -28,7 +28,7 @@ from skeddi._table.columns import NUMERIC_KINDS
 from skeddi._table.containers import Table, as_table
 from skeddi._table.messages import listing, warn
 from skeddi._table.schema import Schema
-from skeddi._training import sessions
+from skeddi._training import runs
 from skeddi._training.settings import Settings
 
 
@@ -159,13 +159,11 @@ class BaseImputer(TableEstimator):
         settings, seed, table = self._settings(), seed_from(self.random_state), as_table(X)
         schema = self._infer_schema(table, streaming=streaming)
         values, gaps = schema.encode(table)
-        with sessions.start(settings, values, schema.n_levels, 0, seed) as session:
-            session.explore(1)
-            model = session.finish()
+        with runs.start(settings, values, schema.n_levels, 0, seed) as run:
+            run.explore(1)
+            model = run.finish()
         self._adopt(
-            FittedImputer(
-                schema, model, np.array(session.curve), np.asarray(gaps.any(0)), len(values)
-            )
+            FittedImputer(schema, model, np.array(run.curve), np.asarray(gaps.any(0)), len(values))
         )
         return self
 
@@ -199,7 +197,7 @@ class BaseImputer(TableEstimator):
         self._warn_of_drift(values, gaps)
         seed = seed_from(self.random_state) + fitted.n_rows
         settings = replace(settings, n_networks=fitted.curve.shape[1])
-        model, curve = sessions.resume(settings, fitted.model, values, fitted.n_rows, seed)
+        model, curve = runs.resume(settings, fitted.model, values, fitted.n_rows, seed)
         whole_curve, n_rows = np.vstack([fitted.curve, curve]), fitted.n_rows + len(values)
         self._adopt(replace(fitted, model=model, curve=whole_curve, n_rows=n_rows))
         return self

@@ -18,7 +18,7 @@ from skeddi._table.containers import Table
 from skeddi._table.messages import listing
 from skeddi._table.schema import Schema
 from skeddi._table.targets import Targets
-from skeddi._training import sessions
+from skeddi._training import runs
 from skeddi._training.settings import Settings
 
 
@@ -53,12 +53,12 @@ def _train(
     """What `memory` caches, as plain state. `version` is there to be part of the key."""
     seed = seed_from(None) if seed is None else seed
     settings = replace(settings, verbose=verbose)
-    with sessions.start(settings, values, n_levels, n_targets, seed) as session:
-        model, policy = learning.learn(session, questions, reward, n_samples)
+    with runs.start(settings, values, n_levels, n_targets, seed) as run:
+        model, policy = learning.learn(run, questions, reward, n_samples)
     return {
         "model": stored.model_state(model),
         "policy": stored.policy_state(policy),
-        "curve": np.array(session.curve),
+        "curve": np.array(run.curve),
     }
 
 

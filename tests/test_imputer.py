@@ -150,7 +150,9 @@ def test_every_encoder_beats_the_mean(encoder, readout):
 def test_the_papers_bayesian_model_beats_the_mean():
     truth = correlated(400, rho=0.9)
     X = hide(truth)
-    imputer = quick_bayesian(encoder="pnp", readout=False, max_iter=20, n_networks=1, n_hidden=32)
+    imputer = quick_bayesian(
+        encoder="pnp", readout=False, max_iter=30, n_networks=1, n_hidden=32, step_size=5e-3
+    )
     assert np.sqrt(np.mean((imputer.fit_transform(X) - truth)[np.isnan(X)] ** 2)) < 0.7
     assert np.corrcoef(imputer.sample(np.full((500, 4), np.nan), random_state=0)[0].T)[0, 1] > 0.4
 

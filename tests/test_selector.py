@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skeddi import CostAwareScorer, OracleError
-from skeddi._training import sessions
+from skeddi._training import runs
 from tests.helpers import clinic, correlated, hide, quick_bayesian, quick_imputer, quick_selector
 
 X, Y = clinic()
@@ -312,7 +312,7 @@ def test_several_class_targets():
 def test_a_frozen_joint_imputer_is_used_as_it_is(labels, monkeypatch):
     y = Y.map(labels)
     joint = quick_imputer(max_iter=8).fit(X.assign(outcome=y))
-    monkeypatch.delattr(sessions, "start")
+    monkeypatch.delattr(runs, "start")
     selector = quick_selector(imputer=FrozenEstimator(joint), budget=2).fit(X, y)
     assert selector.score(X_TEST, Y_TEST.map(labels)) > 0.75
     assert selector.imputer_.loss_curve_ == joint.loss_curve_
@@ -328,8 +328,8 @@ def test_a_frozen_imputer_of_other_columns_is_refused():
 def test_a_search_with_memory_trains_once_a_fold_and_can_charge_for_cost(
     seed, tmp_path, monkeypatch
 ):
-    started, start = [], sessions.start
-    monkeypatch.setattr(sessions, "start", lambda *args: started.append(1) or start(*args))
+    started, start = [], runs.start
+    monkeypatch.setattr(runs, "start", lambda *args: started.append(1) or start(*args))
     selector = quick_selector(
         imputer=quick_imputer(random_state=seed), random_state=seed, memory=str(tmp_path)
     )

@@ -15,7 +15,7 @@ from skeddi._acquisition.rewards import MOST_EXACT_BINS, Noise, predictive_gain
 from skeddi._model.joint import JointModel
 from skeddi._model.network import Network
 from skeddi._training.batches import TrainingRows
-from skeddi._training.sessions import Session
+from skeddi._training.runs import Run
 
 ROUNDS = (0.45, 0.55)  # shares of the exploring phase; the later ones follow the policy's paths
 MOST_PATH_ROWS = 6_000
@@ -92,7 +92,7 @@ class _Learner:
         for part in range(n_parts):  # a few of the networks label each part, for speed
             some = slice(part, None, n_parts)
             teachers = (part + torch.arange(n_teachers)) % len(network)
-            teacher = network.with_weights({n: w[teachers] for n, w in network.weights.items()})
+            teacher = network.select(teachers)
             if len(values[some]):
                 code = network.code_of(values[some])
                 gains = predictive_gain(
@@ -158,20 +158,18 @@ class _Learner:
         return replace(self.policy, network=model.network, head=head)
 
 
-def learn(
-    session: Session, questions: Questions, reward: str, n_samples: int
-) -> tuple[JointModel, Policy]:
-    """Train the session's network for acquisition, and a policy with it."""
-    effort = min(1.0, session.n_iterations / 30)
-    learner = _Learner(session.rows, session.held_out, questions, reward, n_samples, effort)
-    on_paths = reward == "predictive" and session.settings.readout and session.n_iterations >= 6
+def learn(run: Run, questions: Questions, reward: str, n_samples: int) -> tuple[JointModel, Policy]:
+    """Train the run's network for acquisition, and a policy with it."""
+    effort = min(1.0, run.n_iterations / 30)
+    learner = _Learner(run.rows, run.held_out, questions, reward, n_samples, effort)
+    on_paths = reward == "predictive" and run.settings.readout and run.n_iterations >= 6
     for i, share in enumerate(ROUNDS if on_paths else (1.0,)):
         if i:
-            learner.follow(session.held_out)
+            learner.follow(run.held_out)
             learner.distil(0.25)
             learner.lay_paths()
-        session.explore(share)
-    model = session.finish()
+        run.explore(share)
+    model = run.finish()
     return model, learner.conclude(model)
 
 

@@ -86,7 +86,7 @@ class Network:
         layout.n_targets = n_targets
         return Network(self.architecture, layout, self.weights, self.noise)
 
-    def select(self, members: slice) -> "Network":
+    def select(self, members: slice | Tensor) -> "Network":
         return self.with_weights({name: w[members] for name, w in self.weights.items()})
 
     def to(self, dtype: torch.dtype, device: torch.device) -> "Network":

@@ -1,6 +1,6 @@
 """How a model is trained: by Adam with early stopping, or by SG-HMC.
 
-A session has two phases. `explore` trains with each network's fold held out, and may be called
+A run has two phases. `explore` trains with each network's fold held out, and may be called
 more than once. `finish` trains on all the rows and returns the fitted model.
 """
 
@@ -30,7 +30,7 @@ MOST_TRAINING_CELLS = 6_000_000
 COOLING = 0.3  # the share of Adam's iterations that see all rows, at a falling rate
 
 
-class Session(ABC):
+class Run(ABC):
     """`curve` has each iteration's loss for each network."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Session(ABC):
         self.bar = tqdm(total=self.n_iterations, disable=not settings.verbose, desc="skeddi")
         self.held_out = network
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> "Run":
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -103,7 +103,7 @@ class Session(ABC):
         return min(self.n_iterations, math.ceil(8 * len(self.rows) / rows_an_iteration))
 
 
-class AdamSession(Session):
+class AdamRun(Run):
     """The fitted weights are a running average of Adam's."""
 
     def __init__(self, *args: Any) -> None:
@@ -182,7 +182,7 @@ class AdamSession(Session):
         )
 
 
-class SamplerSession(Session):
+class SamplerRun(Run):
     """Section 3.1: a variational step on q(z | x_O), and an SG-HMC step on the generative weights.
 
     The networks are independent chains. The read-out predicts cells from the set encoder's code,
@@ -218,9 +218,12 @@ class SamplerSession(Session):
         """How many times a row counts in the read-out's loss; in the bound it counts once.
 
         That loss is an average over masks, but a row informs the conditional of each. Counted once,
-        the posterior underfits. A target is weighted up in the loss already.
+        the posterior underfits. A target is weighted up in the loss already, a numeric one most.
         """
-        return 8 if network.architecture.readout and not network.layout.n_targets else 1
+        layout = network.layout
+        if not network.architecture.readout:
+            return 1
+        return 8 if not layout.n_targets else 1 if layout.marginals.ordered[-1] else 2
 
     def _objective(self, network: Network) -> Objective:
         full = self.settings.full_bound
@@ -240,13 +243,15 @@ class SamplerSession(Session):
         if part not in ("readout", "decoder") or not layer.isdigit():
             return scale
         block = network.layout.blocks[int(layer)]
-        shape = block.freedom.new_full((len(block.columns), block.n_outputs), 2 if part == "readout" else 8)
+        shape = block.freedom.new_full(
+            (len(block.columns), block.n_outputs), 2 if part == "readout" else 8
+        )
         ordered = network.layout.ordered[block.columns, None]
         shape[:, : block.width] = torch.where(ordered, 0.3, 1 if part == "readout" else 3)
         return scale * shape.flatten()
 
     def _warm_up(self, step: int) -> None:
-        """The KL term comes in first, or z would go unused; then the noise, which slows the way in."""
+        """The KL term comes in gradually, or z would go unused; so does the noise, for speed."""
         self.n_steps += 1
         done = self.n_steps / max(1, self.n_burn_in * STEPS_PER_ITERATION)
         self.objective.kl_weight = min(1, 2 * done)
@@ -283,23 +288,23 @@ class SamplerSession(Session):
         return self._sample(n_iterations)
 
 
-def _session(
+def _new_run(
     settings: Settings, network: Network, values: np.ndarray, generator: torch.Generator
-) -> Session:
-    kind = AdamSession if settings.sampler is None else SamplerSession
+) -> Run:
+    kind = AdamRun if settings.sampler is None else SamplerRun
     return kind(settings, network, values, generator)
 
 
 def start(
     settings: Settings, values: np.ndarray, n_levels: list[int], n_targets: int, seed: int
-) -> Session:
-    """A session on (rows, columns) floats, of which the last `n_targets` columns are targets."""
+) -> Run:
+    """A run on (rows, columns) floats, of which the last `n_targets` columns are targets."""
     generator = torch.Generator().manual_seed(seed)
     marginals = Marginals.fit(values, n_levels, n_targets)
     layout = Layout(marginals, n_targets, n_targets, torch.float32, torch.device(settings.device))
     architecture = settings.architecture(len(values), len(n_levels), n_targets)
     network = Network.initial(architecture, layout, settings.n_networks, generator)
-    return _session(settings, network, values, generator)
+    return _new_run(settings, network, values, generator)
 
 
 def resume(
@@ -307,9 +312,10 @@ def resume(
 ) -> tuple[JointModel, list[list[float]]]:
     """The model after more training on `values`, and the new part of its loss curve."""
     device = model.layout.device
-    network = model.network.select(slice(-settings.n_networks, None)).to(torch.float32, device)
-    with _session(settings, network, values, torch.Generator().manual_seed(seed)) as session:
-        network = session.resume(n_rows_seen).to(torch.float64, device)
-    z = model.layout.standardise(session.rows.values[:FINAL_ROWS])
+    latest = torch.arange(-settings.n_networks, 0) % len(model.network)  # of each chain
+    network = model.network.select(latest).to(torch.float32, device)
+    with _new_run(settings, network, values, torch.Generator().manual_seed(seed)) as run:
+        network = run.resume(n_rows_seen).to(torch.float64, device)
+    z = model.layout.standardise(run.rows.values[:FINAL_ROWS])
     gaussians = [gaussian.updated(z) for gaussian in model.gaussians]
-    return replace(model, network=network, gaussians=gaussians), session.curve
+    return replace(model, network=network, gaussians=gaussians), run.curve

@@ -1,0 +1,56 @@
+"""`python -m benchmarks COMMAND`: run one benchmark, or write the docs page from saved results."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from benchmarks import acquisition, imputation, page, paper, speed, uncertainty
+from benchmarks.runs import Run, read
+from benchmarks.tables import BUNDLED, FILES
+
+COMMANDS: dict[str, dict[str, Any]] = {
+    "imputation": imputation.PARTS,
+    "acquisition": acquisition.PARTS,
+    "uncertainty": uncertainty.PARTS,
+    "paper": paper.PARTS,
+    "speed": speed.PARTS,
+}
+REPORTS = {name: report for parts in COMMANDS.values() for name, (_, report) in parts.items()}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("command", choices=[*COMMANDS, "report"])
+    parser.add_argument("--data-dir", type=Path, help="the folder with the tables, as <name>.csv")
+    parser.add_argument("--out", type=Path, default=Path("results"), help="where results are saved")
+    parser.add_argument("--resume", action="store_true", help="keep the results saved in --out")
+    parser.add_argument("--tables", nargs="+", choices=[*FILES, *BUNDLED], help="only these")
+    parser.add_argument("--parts", nargs="+", help="only these parts of the command")
+    parser.add_argument("--methods", nargs="+", help="only these methods; prints no summary")
+    parser.add_argument("--splits", type=int, help="how many splits, in place of the default")
+    parser.add_argument("--icu-table", type=Path, help="for `paper`: your own CSV, outcome last")
+    given = parser.parse_args(arguments)
+    if given.command == "report":
+        page.write_page(given.out, REPORTS)
+        return
+    parts = COMMANDS[given.command]
+    if unknown := set(given.parts or ()) - set(parts):
+        parser.error(f"{given.command} has the parts {list(parts)}, not {sorted(unknown)}")
+    run = Run(
+        given.out,
+        given.data_dir,
+        given.tables,
+        given.methods,
+        given.splits,
+        given.resume,
+        given.icu_table,
+    )
+    for name in given.parts or parts:
+        measure, report = parts[name]
+        measure(run)
+        if not given.methods and read(given.out / f"{name}.jsonl"):
+            print(f"\n## {name}\n\n{report(given.out)}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Small stored models of each format, with the outputs that they must keep giving.
+
+`python -m tests.golden` writes those of the current format. It never replaces a folder: the files
+of a released format stay as they are.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skeddi import EDDISelector
+
+FOLDER = Path(__file__).parent
+ROWS = pd.DataFrame(
+    {
+        "age": [70, None, 41],
+        "smoker": [None, "no", "yes"],
+        "pain": [5, 2, None],
+        "ward": ["C", None, "A"],
+        "fever": [None, False, True],
+        "sodium": [143.5, None, None],
+        "lactate": [None, 0.6, 1.1],
+        "admitted": pd.to_datetime(["2024-02-01", None, "2024-03-05"]),
+    }
+)
+
+
+def outputs(estimator):
+    filled = estimator.transform(ROWS)
+    exact = filled.drop(columns=["sodium", "lactate"]).astype(str).to_numpy().tolist()
+    numbers = [filled[["sodium", "lactate"]]]
+    if isinstance(estimator, EDDISelector):
+        found = estimator.acquire(ROWS)
+        exact += [found.order.tolist(), estimator.static_order_, estimator.interview().ask().name]
+        numbers += [found.cost, estimator.information_gain(ROWS)]
+        classifies = hasattr(estimator, "classes_")
+        numbers += [found.predict_proba()] if classifies else estimator.predict_interval(ROWS)
+    else:
+        numbers += [estimator.encode(ROWS), estimator.score_samples(ROWS), estimator.score(ROWS)]
+        numbers += [bound["sodium"] for bound in estimator.impute_interval(ROWS)]
+    return {"exact": exact, "numbers": np.concatenate([np.ravel(n) for n in numbers]).tolist()}

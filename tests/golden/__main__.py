@@ -1,0 +1,35 @@
+import json
+import pickle
+
+import pandas as pd
+
+from skeddi import save
+from skeddi._storage.versions import FORMAT_VERSION
+from tests.golden import FOLDER, outputs
+from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_selector
+
+
+def main():
+    X, y = clinic(100)
+    X = hide(X.assign(admitted=pd.date_range("2024-01-01", periods=100)), 0.1)
+    small = {"n_hidden": 8, "n_components": 2}
+    shop = {"feature_groups": {"blood": ["sodium", "lactate"]}, "costs": {"blood": 2}, "budget": 3}
+    paper = quick_imputer(encoder="pnp", readout=False, n_networks=1, **small)
+    estimators = {
+        "imputer": quick_imputer(add_indicator=True, **small).fit(X),
+        "bayesian": quick_bayesian(n_weight_samples=2, **small).fit(X),
+        "selector": quick_selector(imputer=quick_imputer(**small), **shop).fit(X, y),
+        "paper": quick_selector(imputer=paper, task="regression", reward="latent", **shop).fit(
+            X, clinic(100)[0]["sodium"]
+        ),
+    }
+    folder = FOLDER / f"format{FORMAT_VERSION}"
+    folder.mkdir()
+    for name, estimator in estimators.items():
+        save(estimator, folder / f"{name}.skeddi")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
+        (folder / f"{name}.json").write_text(json.dumps(outputs(estimator)) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""The public names and signatures. `python -m tests.test_api` rewrites the snapshot.
+
+A line may be added or extended. Removing or changing one breaks a program written against it.
+"""
+
+import dataclasses
+import inspect
+import pkgutil
+from pathlib import Path
+
+from sklearn.base import BaseEstimator
+
+import skeddi
+from tests.helpers import clinic, quick_bayesian, quick_imputer, quick_selector
+
+SNAPSHOT = Path(__file__).with_name("api.txt")
+
+
+def signature(function):
+    found = inspect.signature(function)
+    parameters = [p.replace(annotation=p.empty) for p in found.parameters.values()]
+    return str(inspect.Signature([p for p in parameters if p.name not in ("self", "cls")]))
+
+
+def surface():
+    X, y = clinic(40)
+    selector = quick_selector(budget=1).fit(X, y)
+    examples = [quick_imputer().fit(X), quick_bayesian().fit(X), selector, selector.acquire(X)]
+    made_by_skeddi = (skeddi.Acquisition, skeddi.Interview, Exception)
+    for name in skeddi.__all__:
+        thing = getattr(skeddi, name)
+        if dataclasses.is_dataclass(thing):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+            continue
+        hidden = inspect.isclass(thing) and issubclass(thing, made_by_skeddi)
+        yield name if hidden else name + signature(thing)
+        if not inspect.isclass(thing) or issubclass(thing, Exception):
+            continue
+        for member in sorted(set(dir(thing)) - set(dir(BaseEstimator))):
+            if not member.startswith("_") and not member.endswith("_request"):
+                value = getattr(thing, member)
+                yield f"{name}.{member}" + (signature(value) if callable(value) else "")
+        for example in (example for example in examples if type(example) is thing):
+            parameters = example.get_params() if hasattr(example, "get_params") else {}
+            attributes = sorted(set(vars(example)) - set(parameters))
+            yield from (f"{name}.{a}" for a in attributes if not a.startswith("_"))
+
+
+def test_the_public_surface_matches_the_snapshot():
+    assert list(surface()) == SNAPSHOT.read_text().splitlines()
+
+
+def test_everything_else_is_private():
+    assert sorted(name for name in vars(skeddi) if not name.startswith("_")) == sorted(
+        skeddi.__all__
+    )
+    assert all(module.name.startswith("_") for module in pkgutil.iter_modules(skeddi.__path__))
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in surface()))

@@ -1,0 +1,56 @@
+"""The benchmark commands run, and their figures mean what they say."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import acquisition, imputation, page, synthetic
+from benchmarks.__main__ import REPORTS, main
+from benchmarks.runs import read
+from skeddi._training.settings import Settings
+from tests.helpers import correlated
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("command", ["imputation", "acquisition"])
+def test_a_command_skips_a_missing_table_and_resumes(command, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Settings, "n_iterations", lambda *args: 1)
+    monkeypatch.setitem(acquisition.BUDGETS, "concrete", 2)
+    pd.DataFrame(correlated(80, 3)).to_csv(tmp_path / "concrete.csv", index=False)
+    arguments = [command, "--parts", command, "--tables", "concrete", "credit", "--splits", "1"]
+    arguments += ["--data-dir", str(tmp_path), "--out", str(tmp_path)]
+    main(arguments)
+    printed, first = capsys.readouterr().out, read(tmp_path / f"{command}.jsonl")
+    assert "Skipping credit" in printed
+    assert "R package modeldata" in printed
+    assert "| concrete |" in printed
+    main([*arguments, "--resume"])
+    assert read(tmp_path / f"{command}.jsonl") == first
+
+
+def test_the_error_counts_hidden_cells_in_standard_deviations():
+    truth = pd.DataFrame({"a": [0.0, 0, 0], "b": [0.0, 0, np.nan]})
+    test = pd.DataFrame({"a": [np.nan, np.nan, 0], "b": [np.nan, 0, np.nan]})
+    task = imputation.Task(test, test, truth, pd.Series({"a": 5.0, "b": 2.0}))
+    filled = pd.DataFrame({"a": [1.0, 7, 99], "b": [4.0, 99, 99]})
+    assert imputation.numeric_error(task, filled) == pytest.approx((5 / 5 + 4 / 2) / 2)
+
+
+def test_calibration_error():
+    p = np.array([[0.25, 0.75]] * 4 + [[0.95, 0.05]] * 4)
+    truth = np.array([1, 1, 1, 0, 0, 0, 1, 1])
+    assert acquisition.calibration_error(p, truth) == pytest.approx((0 + 0.45) / 2)
+
+
+def test_the_synthetic_tasks_follow_their_definitions():
+    X, y = synthetic.cube(4000, 0)
+    np.testing.assert_allclose(X[y == 6, 5:10].mean(0), [0.5, 0, 1, 1, 0.5], atol=0.05)
+    assert [synthetic.syn(k, 4000, 0)[2].sum(1).mean().round() for k in (1, 2, 3)] == [4, 4, 5]
+
+
+def test_the_published_page_is_what_the_saved_results_give():
+    expected = page.text(ROOT / "benchmarks" / "results", REPORTS)
+    assert (ROOT / "docs" / "benchmarks.md").read_text() == expected
