@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from benchmarks import acquisition, imputation, page, paper, speed, uncertainty
+from benchmarks import acquisition, imputation, page, paper, rl, speed, uncertainty
 from benchmarks.runs import Run, read
 from benchmarks.tables import BUNDLED, FILES
 
@@ -14,6 +14,7 @@ COMMANDS: dict[str, dict[str, Any]] = {
     "uncertainty": uncertainty.PARTS,
     "paper": paper.PARTS,
     "speed": speed.PARTS,
+    "rl": rl.PARTS,
 }
 REPORTS = {name: report for parts in COMMANDS.values() for name, (_, report) in parts.items()}
 
@@ -29,6 +30,9 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--methods", nargs="+", help="only these methods; prints no summary")
     parser.add_argument("--splits", type=int, help="how many splits, in place of the default")
     parser.add_argument("--icu-table", type=Path, help="for `paper`: your own CSV, outcome last")
+    parser.add_argument(
+        "--preset", choices=rl.PRESETS, default="default", help="for `rl`: the sizes"
+    )
     given = parser.parse_args(arguments)
     if given.command == "report":
         page.write_page(given.out, REPORTS)
@@ -44,6 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
         given.splits,
         given.resume,
         given.icu_table,
+        given.preset,
     )
     for name in given.parts or parts:
         measure, report = parts[name]

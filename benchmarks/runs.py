@@ -26,6 +26,7 @@ class Run:
     n_splits: int | None = None
     resume: bool = False
     icu_table: Path | None = None
+    preset: str = "default"
 
     def tables(self, names: Sequence[str]) -> Iterator[Table]:
         chosen = [name for name in names if name in (self.only_tables or names)]

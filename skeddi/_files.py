@@ -9,27 +9,30 @@ from joblib import Memory
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skeddi._imputer import BayesianPartialVAEImputer, PartialVAEImputer
-from skeddi._selector import EDDISelector
+from skeddi._base import PUBLIC_MODULES, StoredEstimator
 from skeddi._storage import archive, values
 from skeddi._storage.versions import ModelFileError, State
 
-Estimator = PartialVAEImputer | BayesianPartialVAEImputer | EDDISelector
-_CLASSES = {
-    kind.__name__: kind for kind in (PartialVAEImputer, BayesianPartialVAEImputer, EDDISelector)
-}
+
+def _classes(base: Any = StoredEstimator) -> dict[str, Any]:
+    """The public estimators by name. Those of `skeddi.rl` are there once it is imported."""
+    found = {base.__name__: base} if base.__module__ in PUBLIC_MODULES else {}
+    for subclass in base.__subclasses__():
+        found |= _classes(subclass)
+    return found
 
 
-def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
+def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to a file that is safe to load and that later versions can read.
 
     The file is replaced in one step: if saving fails, an earlier file at `path` stays whole.
 
     Parameters
     ----------
-    estimator : PartialVAEImputer, BayesianPartialVAEImputer or EDDISelector
+    estimator : imputer, selector or belief model of skeddi
         A Pipeline, or a selector that wraps another estimator, needs `joblib.dump`.
     path : str or path
+        Where to write.
     """
     tree = _tree(estimator)
     check_is_fitted(estimator)
@@ -55,7 +58,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _tree(estimator: Any) -> State:
     name = type(estimator).__name__
-    if _CLASSES.get(name) is not type(estimator):
+    if _classes().get(name) is not type(estimator):
         raise TypeError(f"save stores skeddi's own estimators, not a {name}. Use joblib.dump.")
     state = estimator.__getstate__()
     wrapped = state["params"].get("estimator")
@@ -107,7 +110,11 @@ def _read_parameter(stored: Any) -> Any:
 
 
 def _estimator(tree: State) -> Any:
-    kind = _CLASSES[tree["class"]]
+    if (kind := _classes().get(tree["class"])) is None:
+        raise ModelFileError(
+            f"The model file holds a {tree['class']!r:.60}, which is unknown here. If it is a "
+            "belief model, import skeddi.rl first."
+        )
     if shadowing := [name for name in tree["attached"] if hasattr(kind, name) or name == "_fitted"]:
         raise ModelFileError(f"The model file is corrupt: it would replace {shadowing[0]!r}.")
     estimator = kind.__new__(kind)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from skeddi._base import check_number
+from skeddi._checks import check_number
 from skeddi._imputer_base import BaseImputer, FittedImputer
 from skeddi._training.settings import Sampler, Settings
 

@@ -8,21 +8,19 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from skeddi._base import (
-    ROWS_A_TASK,
-    TableEstimator,
+from skeddi._base import TableEstimator
+from skeddi._checks import (
     check_common,
     check_number,
     check_option,
     device_is_present,
     resolve_device,
-    row_chunks,
-    run_tasks,
     seed_from,
 )
 from skeddi._model import sampling
 from skeddi._model.encoders import ENCODERS
 from skeddi._model.joint import JointModel
+from skeddi._parallel import ROWS_A_TASK, row_chunks, run_tasks
 from skeddi._storage import state as stored
 from skeddi._table.columns import NUMERIC_KINDS
 from skeddi._table.containers import Table, as_table

@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring, r2_score
 from sklearn.pipeline import Pipeline
 
 from skeddi._acquisition.loop import Trace
-from skeddi._base import check_number, check_option
+from skeddi._checks import check_number, check_option
 from skeddi._prediction import accuracy
 from skeddi._selector import STRATEGIES, EDDISelector
 from skeddi._table.messages import listing

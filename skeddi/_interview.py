@@ -9,7 +9,7 @@ import pandas as pd
 
 from skeddi._acquisition.loop import GO_ON, STOP_REASONS, Loop, Rules, Trace
 from skeddi._acquisition.policy import Policy
-from skeddi._base import check_number
+from skeddi._checks import check_number
 from skeddi._prediction import FittedSelector
 from skeddi._table.answers import AnswerForm
 from skeddi._table.messages import locate, unknown_name

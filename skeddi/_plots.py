@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skeddi._base import check_number
+from skeddi._checks import check_number
 from skeddi._inspection import InformationCurve, find_selector, information_curve
 from skeddi._selector import STRATEGIES
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skeddi._base import check_number
+from skeddi._checks import check_number
 
 
 @dataclass(frozen=True)

@@ -14,19 +14,13 @@ from sklearn.utils.metaestimators import available_if
 
 from skeddi._acquisition.loop import Loop, Rules, Trace, array_source
 from skeddi._acquisition.policy import Policy
-from skeddi._base import (
-    TableEstimator,
-    check_common,
-    check_number,
-    check_option,
-    row_chunks,
-    run_tasks,
-    seed_from,
-)
+from skeddi._base import TableEstimator
+from skeddi._checks import check_common, check_number, check_option, seed_from
 from skeddi._imputer import PartialVAEImputer
 from skeddi._imputer_base import BaseImputer
 from skeddi._interview import Interview
 from skeddi._oracle import Oracle, OracleError, OracleSource
+from skeddi._parallel import row_chunks, run_tasks
 from skeddi._prediction import FittedSelector, accuracy
 from skeddi._result import Acquisition
 from skeddi._selector_fit import Problem, fit_frozen, fit_new

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_memory
 import skeddi
 from skeddi._acquisition import learning
 from skeddi._acquisition.questions import Questions
-from skeddi._base import seed_from
+from skeddi._checks import seed_from
 from skeddi._imputer_base import BaseImputer, FittedImputer
 from skeddi._prediction import FittedSelector
 from skeddi._storage import state as stored

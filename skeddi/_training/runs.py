@@ -60,11 +60,7 @@ class Run(ABC):
     def _run(
         self, steppers: list[torch.optim.Optimizer], n_iterations: int, *callbacks: Callback
     ) -> None:
-        def show(loss: float) -> None:
-            self.bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
-            self.bar.update()
-
-        trainer = Trainer(self.objective, steppers, [Record(self.curve, show), *callbacks])
+        trainer = Trainer(self.objective, steppers, [Record(self.curve, self.bar), *callbacks])
         trainer.run(self.rows, n_iterations)
 
     def _adam(self, names: list[str]) -> torch.optim.Optimizer:

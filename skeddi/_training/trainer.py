@@ -1,17 +1,16 @@
 """The skorch loop, and the callbacks that steer it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import Callback
+from tqdm.auto import tqdm
 
 from skeddi._model.encoders import Weights
-from skeddi._training.batches import Batch, TrainingRows
-from skeddi._training.objective import Objective
 
 
 class Converged(Exception):
@@ -19,11 +18,14 @@ class Converged(Exception):
 
 
 class Trainer(NeuralNet):
-    """One stage of training. The optimisers outlive it, so they are given, not built."""
+    """One stage of training. The optimisers outlive it, so they are given, not built.
+
+    The objective turns a batch into a loss for each network.
+    """
 
     def __init__(
         self,
-        objective: Objective,
+        objective: torch.nn.Module,
         steppers: Sequence[torch.optim.Optimizer],
         callbacks: Sequence[Callback],
     ) -> None:
@@ -43,13 +45,13 @@ class Trainer(NeuralNet):
     def initialize_optimizer(self, *args: Any, **kwargs: Any) -> "Trainer":
         return self
 
-    def get_dataset(self, X: TrainingRows, y: None = None) -> TrainingRows:
+    def get_dataset(self, X: Iterable[Any], y: None = None) -> Iterable[Any]:
         return X
 
-    def get_iterator(self, dataset: TrainingRows, training: bool = False) -> TrainingRows:
+    def get_iterator(self, dataset: Iterable[Any], training: bool = False) -> Iterable[Any]:
         return dataset
 
-    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, torch.Tensor]:
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, torch.Tensor]:
         for stepper in self.steppers:
             stepper.zero_grad()
         losses = self.module_(batch)
@@ -58,7 +60,7 @@ class Trainer(NeuralNet):
             stepper.step()
         return {"loss": losses.detach().mean(), "losses": losses.detach()}
 
-    def run(self, rows: TrainingRows, n_iterations: int) -> None:
+    def run(self, rows: Iterable[Any], n_iterations: int) -> None:
         """`fit` would swallow Ctrl-C, so this calls the loop itself."""
         self.initialize()
         with suppress(Converged), torch.enable_grad():
@@ -68,8 +70,8 @@ class Trainer(NeuralNet):
 class Record(Callback):
     """Keeps each iteration's loss for each network, and raises where one is not finite."""
 
-    def __init__(self, curve: list[list[float]], on_iteration: Callable[[float], None]) -> None:
-        self.curve, self.on_iteration = curve, on_iteration
+    def __init__(self, curve: list[list[float]], bar: tqdm) -> None:
+        self.curve, self.bar = curve, bar
         self.losses: list[torch.Tensor] = []
 
     def on_batch_end(self, net: Trainer, losses: torch.Tensor, **kwargs: Any) -> None:
@@ -77,13 +79,16 @@ class Record(Callback):
 
     def on_epoch_end(self, net: Trainer, **kwargs: Any) -> None:
         losses, self.losses = torch.stack(self.losses).mean(0), []
-        if not (losses.isfinite().all() and all(w.isfinite().all() for w in net.module_.weights)):
+        if not (
+            losses.isfinite().all() and all(w.isfinite().all() for w in net.module_.parameters())
+        ):
             raise FloatingPointError(
                 f"Training diverged in iteration {len(self.curve) + 1}: the loss is not finite. "
                 "Lower learning_rate, or the sampler's step_size."
             )
         self.curve.append(losses.tolist())
-        self.on_iteration(float(losses.mean()))
+        self.bar.set_postfix(loss=f"{losses.mean():.3f}", refresh=False)
+        self.bar.update()
 
 
 class BeforeEachStep(Callback):

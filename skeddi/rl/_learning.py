@@ -1,0 +1,148 @@
+"""Train a belief network on trajectories, and run it over them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from skeddi._model.network import gaussian_kl
+from skeddi._training.batches import STEPS_PER_ITERATION
+from skeddi._training.trainer import BeforeEachStep, Record, Trainer
+from skeddi.rl._networks import BeliefNetwork
+from skeddi.rl._trajectories import Trajectories
+
+LONGEST_WINDOW = 100  # of steps that a gradient flows back through
+CHUNK_FLOATS = 2_000_000
+
+
+class Steps(NamedTuple):
+    """Episodes in time-major order. `valid` is (time, episodes); the rest have a row a step."""
+
+    values: Tensor
+    observed: Tensor
+    actions: Tensor
+    valid: Tensor
+
+
+def flat_rows(array: np.ndarray, rows: np.ndarray) -> Tensor:
+    chosen = array[rows].reshape(len(rows), -1)
+    compact = chosen.dtype in (np.uint8, np.float32, bool)
+    return torch.as_tensor(chosen if compact else chosen.astype(float))
+
+
+def _steps(data: Trajectories, starts: np.ndarray, lengths: np.ndarray) -> tuple[Steps, np.ndarray]:
+    """The steps of some stretches of `data`, and their rows."""
+    time = np.arange(lengths.max())[:, None]
+    valid = time < lengths
+    rows = (starts + time)[valid]
+    values, observed, actions = (
+        flat_rows(a, rows) for a in (data.values, data.observed, data.actions)
+    )
+    return Steps(values, observed, actions.float(), torch.as_tensor(valid)), rows
+
+
+def _belief(network: BeliefNetwork, steps: Steps) -> tuple[Tensor, Tensor]:
+    evidence = network.evidence(*steps[:3])
+    slots = steps.valid.flatten().nonzero()[:, 0]
+    padded = evidence.new_zeros(steps.valid.numel(), evidence.shape[1]).index_copy(
+        0, slots, evidence
+    )
+    states = network.filtered(padded.unflatten(0, steps.valid.shape))[0]
+    return network.belief(states.flatten(0, 1).index_select(0, slots))
+
+
+@torch.no_grad()
+def beliefs(
+    network: BeliefNetwork, data: Trajectories
+) -> Iterator[tuple[np.ndarray, Steps, Tensor]]:
+    """For a few whole episodes at a time: their rows, their steps and the means of the beliefs."""
+    lengths = data.lengths.astype(np.int64)
+    starts, width = lengths.cumsum() - lengths, max(256, data.values[0].size)
+    size = max(1, CHUNK_FLOATS // (width * int(lengths.max())))
+    for first in range(0, len(data), size):
+        steps, rows = _steps(data, starts[first : first + size], lengths[first : first + size])
+        yield rows, steps, _belief(network, steps)[0]
+
+
+def feature_losses(network: BeliefNetwork, outputs: Tensor, values: Tensor) -> Tensor:
+    """Each feature's negative log-likelihood, and 0 where it is unavailable."""
+    if values.is_floating_point() and (gaps := values.isnan()).any():
+        return network.likelihood.loss(outputs, values.nan_to_num()).masked_fill(gaps, 0)
+    return network.likelihood.loss(outputs, values)
+
+
+class _Batches:
+    def __init__(self, data: Trajectories, size: int, rng: np.random.Generator) -> None:
+        self.data, self.size, self.rng = data, size, rng
+        self.lengths = data.lengths.astype(np.int64)
+        self.starts = self.lengths.cumsum() - self.lengths
+
+    def __iter__(self) -> Iterator[Steps]:
+        for _ in range(STEPS_PER_ITERATION):
+            episodes = self.rng.integers(len(self.data), size=self.size)
+            lengths = self.lengths[episodes].clip(max=LONGEST_WINDOW)
+            spare = self.lengths[episodes] - lengths
+            skipped = self.rng.integers(-LONGEST_WINDOW // 2, spare + 1).clip(min=0)
+            yield _steps(self.data, self.starts[episodes] + skipped, lengths)[0]
+
+
+class _Objective(torch.nn.Module):
+    """The features' negative log-likelihood plus beta times the KL to N(0, I), in nats a step."""
+
+    def __init__(
+        self, network: BeliefNetwork, beta: float, partial: bool, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        self.network, self.beta, self.partial, self.generator = network, beta, partial, generator
+
+    def forward(self, steps: Steps) -> Tensor:
+        network, zero = self.network, torch.zeros(())
+        mean, log_var = _belief(network, steps)
+        noise = torch.randn(mean.shape, generator=self.generator)
+        now, *later = network.decode(mean + (log_var / 2).exp() * noise)
+        losses = feature_losses(network, now, steps.values)
+        total = (losses * steps.observed if self.partial else losses).sum()
+        if later:
+            ahead, valid = network.design.n_steps_ahead, steps.valid
+            row = valid.flatten().cumsum(0).view(valid.shape) - 1
+            source, target = row[:-ahead][valid[ahead:]], row[ahead:][valid[ahead:]]
+            outputs = later[0].index_select(0, source)
+            total = total + feature_losses(network, outputs, steps.values[target]).sum()
+        total = total + self.beta * gaussian_kl(mean, log_var, zero, zero).sum()
+        return total[None] / len(mean)
+
+
+def train(
+    network: BeliefNetwork,
+    data: Trajectories,
+    generator: torch.Generator,
+    *,
+    beta: float,
+    partial: bool,
+    max_iter: int,
+    batch_size: int,
+    learning_rate: float,
+    verbose: bool,
+) -> np.ndarray:
+    """Adam, with a rate that falls to 0 over the second half. Returns each iteration's loss."""
+    adam = torch.optim.Adam(network.parameters(), learning_rate, (0.9, 0.99), fused=True)
+    n_steps, curve = max_iter * STEPS_PER_ITERATION, list[list[float]]()
+
+    def clip(*_: object) -> None:
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+
+    def set_rate(step: int) -> None:
+        share = min(1, (step + 1) / 20, 2 * (1 - step / n_steps))
+        adam.param_groups[0]["lr"] = learning_rate * share
+
+    adam.register_step_pre_hook(clip)
+    batches = _Batches(data, batch_size, np.random.default_rng(generator.initial_seed()))
+    with tqdm(total=max_iter, disable=not verbose, desc="skeddi") as bar:
+        callbacks = [Record(curve, bar), BeforeEachStep(set_rate)]
+        Trainer(_Objective(network, beta, partial, generator), [adam], callbacks).run(
+            batches, max_iter
+        )
+    return np.array(curve)[:, 0]
