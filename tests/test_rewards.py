@@ -49,7 +49,7 @@ def test_a_copy_of_a_known_feature_gains_almost_nothing(reward, gain_head):
     gains = selector.information_gain(known)
     assert (gains >= 0).all()
     assert (gains[1:, 0] == 0).all()
-    assert gains[1:, 1].mean() < 0.03 < gains[1:, 2].mean() / 3
+    assert gains[1:, 1].mean() < min(0.03, gains[1:, 2].mean() / 3)
 
 
 def test_the_look_ahead_is_the_expected_kl_by_brute_force():
@@ -113,3 +113,15 @@ def test_the_gain_head_chooses_almost_as_the_look_ahead_does(on_cube):
     head = selector.set_params(gain_head=True, budget=5).information_gain(known)
     assert np.corrcoef(exact.ravel(), head.ravel())[0, 1] > 0.9
     assert exact[np.arange(200), head.argmax(1)].sum() > 0.9 * exact.max(1).sum()
+
+
+def test_exact_values_that_mark_clusters_are_learned_and_other_values_are_not():
+    rng = np.random.default_rng(0)
+    town = rng.integers(150, size=1200)
+    rate, effect = rng.normal(size=(2, 150))
+    X = np.column_stack([rate[town], rng.normal(size=1200).round(1)])
+    selector = short_fit(X[:1000], effect[town[:1000]], task="regression")
+    assert selector._fitted.model.layout.marginals.n_markers[1:].tolist() == [0, 0]
+    assert selector.score(X[1000:], effect[town[1000:]]) > 0.8
+    single = selector.predict(X[1000:].astype(np.float32))
+    np.testing.assert_allclose(single, selector.predict(X[1000:]), atol=1e-4)

@@ -18,6 +18,7 @@ from skeddi._model.layout import Cells, Layout
 
 Weights = dict[str, Tensor]
 ENCODERS = ("basis", "pnp", "pn", "zi", "zi_mask")
+MARKER_GAIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,14 @@ class LinearEncoder(SetEncoder):
     "zi" has one function, the zero-filled z-score, and "zi_mask" adds presence. "basis" adds the
     normal score, and ramps and cosine waves along the rank scale. The ramps act like the splits of
     a tree. The waves tell exact values apart, so their height follows how often values recur.
+    A value that marks a cluster of rows also has a vector of its own.
     """
 
     def __init__(self, architecture: Architecture, layout: Layout) -> None:
         super().__init__(architecture, layout)
         self.n_steps, n_waves = architecture.n_steps, architecture.n_waves
         self.ramp_height = architecture.ramp_height
+        self.n_markers = len(layout.markers) if self.kind == "basis" else 0
         self.n_functions = {"zi": 1, "zi_mask": 2, "basis": 3 + self.n_steps + n_waves}[self.kind]
         self.offsets, self.frequencies, self.heights = (
             layout.tensor(table).to(layout.dtype)
@@ -82,6 +85,7 @@ class LinearEncoder(SetEncoder):
         return {
             "code.numbers": Parameter((n_inputs, self.width), scale),
             "code.levels": Parameter((self.layout.n_levels, self.width), scale),
+            "code.markers": Parameter((self.n_markers, self.width), scale / 2, True),
         }
 
     def _functions(self, columns: Tensor, z: Tensor, rank: Tensor, observed: Tensor) -> Tensor:
@@ -98,15 +102,18 @@ class LinearEncoder(SetEncoder):
     def rows(self, weights: Weights, cells: Cells) -> Tensor:
         z, rank, level, observed = cells
         categorical, kept = self.layout.level_columns, self.layout.ordered_columns
-        if not len(categorical):
-            return _shared_product(
-                self._functions(kept, z, rank, observed), weights["code.numbers"]
-            )
-        functions = self._functions(kept, z[:, kept], rank[:, kept], observed[:, kept])
+        some = kept if len(categorical) else slice(None)
+        functions = self._functions(kept, z[:, some], rank[:, some], observed[:, some])
         code = _shared_product(functions, weights["code.numbers"])
-        rows, slots = observed[:, categorical].nonzero().T
-        vectors = weights["code.levels"].index_select(1, level[rows, categorical[slots]])
-        return code.index_add(1, rows, vectors, alpha=2)
+        if len(categorical):
+            rows, slots = observed[:, categorical].nonzero().T
+            vectors = weights["code.levels"].index_select(1, level[rows, categorical[slots]])
+            code = code.index_add(1, rows, vectors, alpha=2)
+        if self.n_markers:
+            rows, columns = (observed & self.layout.ordered & (level >= 0)).nonzero().T
+            vectors = weights["code.markers"].index_select(1, level[rows, columns])
+            code = code.index_add(1, rows, vectors, alpha=MARKER_GAIN)
+        return code
 
     def cells(self, weights: Weights, columns: Tensor, cells: Cells) -> Tensor:
         numbers, levels = weights["code.numbers"], weights["code.levels"]
@@ -124,7 +131,15 @@ class LinearEncoder(SetEncoder):
         else:
             code = numbers.new_zeros(len(numbers), len(columns), self.width)
         if levels.shape[1]:
-            code += levels[:, cells.level] * (2 * (cells.observed & ~ordered))[:, None]
+            code += levels[:, cells.level * ~ordered] * (2 * (cells.observed & ~ordered))[:, None]
+        if self.n_markers:
+            found = (ordered & (cells.level >= 0)).nonzero()[:, 0]
+            code.index_add_(
+                1,
+                found,
+                weights["code.markers"].index_select(1, cells.level[found]),
+                alpha=MARKER_GAIN,
+            )
         return code
 
 
@@ -156,7 +171,9 @@ class PointNetEncoder(SetEncoder):
         x = (cells.z[:, None] * ordered).expand(len(identity), -1, 1)
         point = identity[..., :-1] * x if self.multiplies else identity
         if self.layout.n_levels:
-            point = torch.where(ordered, point, weights["code.levels"].index_select(1, cells.level))
+            point = torch.where(
+                ordered, point, weights["code.levels"].index_select(1, cells.level * ~ordered[:, 0])
+            )
         point = torch.cat([point, identity[..., -1:] if self.multiplies else x], -1)
         return torch.baddbmm(weights["code.map_bias"], point, weights["code.map"]).relu()
 

@@ -18,7 +18,7 @@ class Cells(NamedTuple):
 
     z: Tensor  # the z-score, held near the training range
     rank: Tensor  # in (0, 1)
-    level: Tensor  # the row of the level embedding; 0 in an ordered column
+    level: Tensor  # the row of the level embedding; in an ordered column, of the marker, or -1
     observed: Tensor
 
 
@@ -80,6 +80,12 @@ class Layout:
         self.floor = self.tensor(marginals.lowest - margin)
         self.ceiling = self.tensor(marginals.highest + margin)
         self.grid, self.ranks = self.tensor(marginals.grid), self.tensor(marginals.ranks)
+        self.markers = self.tensor(marginals.markers)
+        self.marker_column = self.tensor(
+            np.repeat(range(self.n_columns), marginals.n_markers)
+        ).long()
+        keys = self.marker_column + self._ranks(self.marker_column, self.markers)
+        self.marker_edges = (keys[1:] + keys[:-1]) / 2
 
         narrow = marginals.n_bins[: self.n_columns - n_apart] <= FEATURE_BINS
         alone = [*np.flatnonzero(~narrow), *range(self.n_columns - n_apart, self.n_columns)]
@@ -136,13 +142,28 @@ class Layout:
 
     def read_cells(self, columns: Tensor, values: Tensor) -> Cells:
         """Read (cells,) float64 values, each of its own column."""
-        rank = interpolate(values.nan_to_num()[:, None], self.grid[columns], self.ranks[columns])
-        return self._cells(values, rank[:, 0], columns)
+        return self._cells(values, self._ranks(columns, values), columns)
+
+    def _ranks(self, columns: Tensor, values: Tensor) -> Tensor:
+        return interpolate(values.nan_to_num()[:, None], self.grid[columns], self.ranks[columns])[
+            :, 0
+        ]
+
+    def _marker(self, values: Tensor, rank: Tensor, columns: Tensor | slice) -> Tensor | int:
+        """The position of each value in `markers`, or -1. A float32 copy of a value matches it."""
+        if not len(self.markers):
+            return -1
+        own = torch.arange(self.n_columns, device=self.device)[columns]
+        nearest = torch.searchsorted(self.marker_edges, (own + rank).contiguous())
+        same = torch.isclose(values, self.markers[nearest], rtol=1.2e-7, atol=0)
+        return torch.where(same & (self.marker_column[nearest] == own), nearest, -1)
 
     def _cells(self, values: Tensor, rank: Tensor, columns: Tensor | slice) -> Cells:
         z = self.standardise(values, columns).nan_to_num()
         level = torch.where(
-            self.ordered[columns], 0, values.nan_to_num() + self.first_level[columns]
+            self.ordered[columns],
+            self._marker(values, rank, columns),
+            values.nan_to_num() + self.first_level[columns],
         )
         return Cells(
             z.to(self.dtype), rank.to(self.dtype).contiguous(), level.int(), ~values.isnan()

@@ -103,7 +103,8 @@ def _read_marginals(state: State, schema: Schema) -> Marginals:
     n_bins, ordered = array(state, "n_bins", (n,), "i"), array(state, "ordered", (n,), "b")
     n_levels = [len(schema.columns[j].levels) for j in schema.modelled]
     require((n_bins > 0).all() and (np.where(ordered, 0, n_bins) == n_levels).all(), "a bin count")
-    total = int(n_bins.sum())
+    total, n_markers = int(n_bins.sum()), array(state, "n_markers", (n,), "i")
+    require((n_markers >= 0).all(), "a count of markers")
     return Marginals(
         n_bins=n_bins,
         ordered=ordered,
@@ -113,6 +114,8 @@ def _read_marginals(state: State, schema: Schema) -> Marginals:
         fences=array(state, "fences", (n, 2)),
         grid=array(state, "grid", (n, GRID)),
         ranks=array(state, "ranks", (n, GRID)),
+        n_markers=n_markers,
+        markers=array(state, "markers", (sum(n_markers.tolist()),)),
         counts=array(state, "counts", (total,), "i"),
         means=array(state, "means", (total,)),
         atom=array(state, "atom", (total,), "b"),

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
+from skeddi._table import recurring
+
 FEATURE_BINS = 14
 TARGET_BINS = 32
 KNOTS = 5  # quantiles kept inside each bin
@@ -29,6 +31,8 @@ class Marginals:
     fences: np.ndarray  # (columns, 2) a training value outside them is taken for an entry error
     grid: np.ndarray  # (columns, GRID) values...
     ranks: np.ndarray  # (columns, GRID) ...and their ranks, in (0, 1)
+    n_markers: np.ndarray  # (columns,)
+    markers: np.ndarray  # exact values that mark a cluster of rows, column after column
     counts: np.ndarray  # (bins,) training cells
     means: np.ndarray  # (bins,)
     atom: np.ndarray  # (bins,)
@@ -42,6 +46,8 @@ class Marginals:
             seen = values[:, j][~np.isnan(values[:, j])]
             most = TARGET_BINS if j >= len(n_levels) - n_targets else FEATURE_BINS
             parts.append(_of_levels(seen, levels) if levels else _of_numbers(seen, most))
+        for part, own in zip(parts, recurring.markers(values, n_levels, n_targets), strict=True):
+            part |= {"n_markers": np.array([len(own)]), "markers": own}
         return cls(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
     @cached_property

@@ -116,6 +116,10 @@ class Objective(torch.nn.Module):
             told = slice(0, n_bound // 2), slice(-layout.n_targets, None)
             shown[told] = batch.available[told]
             batch = batch._replace(cells=Cells(*batch.cells[:3], shown))
+        if len(layout.markers):  # a new row may have none, so the smooth functions must learn too
+            cells = batch.cells
+            lost = layout.ordered & (self._noise(n, layout.n_columns, uniform=True) < 0.5)
+            batch = batch._replace(cells=cells._replace(level=cells.level.masked_fill(lost, -1)))
         dropout = None
         if self.dropout and readout:
             kept = self._noise(DEPTH, n, network.architecture.width, uniform=True) > self.dropout

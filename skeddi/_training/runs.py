@@ -64,10 +64,16 @@ class Run(ABC):
         trainer.run(self.rows, n_iterations)
 
     def _adam(self, names: list[str]) -> torch.optim.Optimizer:
-        weights = [self.objective.network.weights[name] for name in names]
-        return torch.optim.AdamW(
-            weights, self.settings.learning_rate, (0.9, 0.99), weight_decay=0.05, fused=True
-        )
+        """Weights decay faster where they would memorise: markers, and classes of few rows."""
+        layout, weights = self.rows.layout, self.objective.network.weights
+        classifies = layout.n_targets and not layout.marginals.ordered[-1]
+        quickly = classifies and not self.settings.full_bound and self.settings.readout
+        decay = float(np.clip(550 / len(self.rows), 0.05, 0.4)) if quickly else 0.05
+        groups = [
+            {"params": [weights[n] for n in names if n != "code.markers"], "weight_decay": decay},
+            {"params": [weights[n] for n in names if n == "code.markers"], "weight_decay": 0.7},
+        ]
+        return torch.optim.AdamW(groups, self.settings.learning_rate, (0.9, 0.99), fused=True)
 
     @abstractmethod
     def explore(self, share: float) -> None:
@@ -123,7 +129,8 @@ class AdamRun(Run):
 
     def _prepare_step(self, rate: float) -> None:
         self.n_steps += 1
-        self.adam.param_groups[0]["lr"] = self.settings.learning_rate * rate
+        for group in self.adam.param_groups:
+            group["lr"] = self.settings.learning_rate * rate
         self.objective.kl_weight = min(1, self.n_steps / 200)
         if self.n_steps % 5 == 0:
             share = min(1, 5 / (1 + min(0.15 * self.n_steps, 150)))

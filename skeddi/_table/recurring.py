@@ -1,0 +1,51 @@
+"""Exact values that mark a cluster of rows, as a town's tax rate or a recipe's dose does.
+
+No smooth function of such a column can tell what its exact value does.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+FEWEST = 30  # distinct values, below which smooth functions tell them all apart; and repeats
+STANDARD_ERRORS = 4
+MOST_VALUES, MOST_ROWS, MOST_WITNESSES = 4096, 20_000, 32
+
+
+def _marks_clusters(group: np.ndarray, counts: np.ndarray, witnesses: np.ndarray) -> bool:
+    """An F test: do rows with neighbouring values differ more than rows with equal values do?"""
+    if min(len(counts), len(group) - len(counts)) < FEWEST:
+        return False
+    means = np.column_stack([np.bincount(group, x) for x in witnesses.T]) / counts[:, None]
+    squares = np.bincount(group, np.square(witnesses - means[group]).sum(1))
+    # Each value counts alike, so that a common one, such as 0, does not set the noise for all.
+    repeated = counts > 1
+    within = (squares[repeated] / (counts[repeated] - 1)).mean()
+    between = np.square(np.diff(means, axis=0)).sum(1) / (1 / counts[1:] + 1 / counts[:-1])
+    between = between[repeated[1:] | repeated[:-1]]
+    error = np.sqrt(3 / len(between) + 2 * (1 / (counts[repeated] - 1)).mean() / repeated.sum())
+    return bool(between.mean() > within * (1 + STANDARD_ERRORS * error))
+
+
+def markers(values: np.ndarray, n_levels: Sequence[int], n_targets: int) -> list[np.ndarray]:
+    """For each column, in order, the recurring values that mark clusters. Only a selector has any.
+
+    Rows are compared by the ranks of the targets and of the first few features.
+    """
+    found, n_features = [np.zeros(0)] * len(n_levels), len(n_levels) - n_targets
+    if not n_targets:
+        return found
+    values = values[:MOST_ROWS]
+    compared = np.hstack([values[:, :n_features][:, :MOST_WITNESSES], values[:, n_features:]])
+    ranks = rankdata(compared, axis=0, nan_policy="omit")
+    witnesses = np.nan_to_num(ranks / (~np.isnan(ranks)).sum(0).clip(min=1), nan=0.5)
+    for j in np.flatnonzero(np.equal(n_levels[:n_features], 0)):
+        seen = ~np.isnan(values[:, j])
+        distinct, group, counts = np.unique(
+            values[seen, j], return_inverse=True, return_counts=True
+        )
+        if _marks_clusters(group, counts, witnesses[seen]):
+            found[j] = distinct[np.argsort(-counts, kind="stable")[: (counts > 1).sum()]]
+    most = MOST_VALUES // max(1, sum(len(own) > 0 for own in found))
+    return [np.sort(own[:most]) for own in found]
