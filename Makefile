@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test lint
+.PHONY: demo lint test test-lowest test-installed docs
 
-# torch goes first, so that the pinned build is the one that everything else finds.
+# $(call environment,folder,constraints,what): torch goes first, so that all else finds its pin.
+define environment
+	$(PYTHON) -m venv $(1)
+	$(1)/bin/python -m pip install --quiet -c $(2) torch
+	$(1)/bin/python -m pip install --quiet -c $(2) -e "$(3)"
+endef
+
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt torch
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	$(call environment,.venv,constraints.txt,.[dev])
+	touch $@
+
+.venv-lowest/installed: pyproject.toml constraints-lowest.txt
+	$(call environment,.venv-lowest,constraints-lowest.txt,.[dev])
 	touch $@
 
 demo: .venv/installed
@@ -17,6 +26,18 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-lowest: .venv-lowest/installed
+	OMP_NUM_THREADS=1 .venv-lowest/bin/python $(PYTEST)
+
+test-installed: .venv/installed
+	$(BIN)/python -m build
+	sh tests/installed.sh $(PYTHON)
+
+docs: .venv/installed
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[docs]"
+	$(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet docs build/docs

@@ -118,14 +118,15 @@ class Experiment:
         return env if model is None else VectorBeliefObservation(env, model)
 
     def explored(self, n_episodes: int, seed: int) -> Trajectories:
-        return collect_trajectories(self.env(500), n_episodes, random_state=seed)
+        return collect_trajectories(self.env(min(500, n_episodes)), n_episodes, random_state=seed)
 
     def _training_data(self, seed: int) -> Trajectories:
         n, cost = self.preset.n_trajectories, self.preset.collector_cost
         if cost is None:
             return self.explored(n, seed)
         player = self.trained(None, cost, seed)[0]
-        played = collect_trajectories(self.env(500), n // 2, policy=player.act, random_state=seed)
+        env = self.env(min(500, n // 2))
+        played = collect_trajectories(env, n // 2, policy=player.act, random_state=seed)
         return played + self.explored(n // 2, seed)
 
     def model(self, method: str, seed: int) -> Any:
@@ -145,7 +146,9 @@ class Experiment:
         torch.manual_seed(seed)
         reader, training = _raw_reader(self.task), self.preset.training
         if model is not None:
-            beliefs = torch.as_tensor(model.encode(self.explored(200, seed)))
+            beliefs = torch.as_tensor(
+                model.encode(self.explored(min(200, self.preset.n_trajectories), seed))
+            )
             center, scale = beliefs.mean(0), beliefs.std(0).mean()
             reader = lambda belief: (belief - center) / scale  # noqa: E731
         env, horizon = self.env(training.n_envs, cost, model), gym.spec(IDS[self.task])

@@ -10,8 +10,9 @@ from skeddi._pooling import PooledEstimate, pool
 from skeddi._result import Acquisition
 from skeddi._selector import EDDISelector
 from skeddi._storage.versions import ModelFileError
+from skeddi._version import VERSION as _VERSION
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 __all__ = [
     "Acquisition",

@@ -149,7 +149,7 @@ class BaseImputer(TableEstimator):
         if not len(schema.modelled):
             raise ValueError(
                 f"X has nothing to learn from: each of {listing(schema.names)} is empty or is "
-                "passed through."
+                "passed through. If it came from a file, check the separator and the header row."
             )
         return schema
 

@@ -16,7 +16,10 @@ def _axes(ax: Any) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("Plots need matplotlib. Install skeddi with its 'plot' extra.") from error
+        raise ImportError(
+            "Plots need matplotlib. Install skeddi with its 'plot' extra: pip install '.[plot]' in "
+            "its clone."
+        ) from error
     return pyplot.subplots(layout="constrained")[1]
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_memory
 
-import skeddi
 from skeddi._acquisition import learning
 from skeddi._acquisition.questions import Questions
 from skeddi._checks import seed_from
@@ -20,6 +19,7 @@ from skeddi._table.schema import Schema
 from skeddi._table.targets import Targets
 from skeddi._training import runs
 from skeddi._training.settings import Settings
+from skeddi._version import VERSION
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def fit_new(
         problem.reward,
         problem.n_reward_samples,
         seed,
-        skeddi.__version__,
+        VERSION,
         verbose=verbose or settings.verbose,
     )
     model = stored.read_model(state["model"], joint, torch.device(settings.device))

@@ -8,9 +8,13 @@ import inspect
 import pkgutil
 from pathlib import Path
 
+import gymnasium as gym
+import pytest
 from sklearn.base import BaseEstimator
 
 import skeddi
+from skeddi import rl
+from tests.golden import episodes
 from tests.helpers import clinic, quick_bayesian, quick_imputer, quick_selector
 
 SNAPSHOT = Path(__file__).with_name("api.txt")
@@ -27,8 +31,14 @@ def surface():
     selector = quick_selector(budget=1).fit(X, y)
     examples = [quick_imputer().fit(X), quick_bayesian().fit(X), selector, selector.acquire(X)]
     made_by_skeddi = (skeddi.Acquisition, skeddi.Interview, Exception)
-    for name in skeddi.__all__:
-        thing = getattr(skeddi, name)
+    examples += [kind(max_iter=1).fit(episodes((2,))) for kind in (rl.SeqPOVAE, rl.NonSeqZI)]
+    examples += [rl.ActiveFeatureAcquisition(gym.make("CartPole-v1"), costs=0)]
+    examples += [gym.make_vec("skeddi/SepsisAcquisition-v0")]
+    foreign = (BaseEstimator, gym.ObservationWrapper, gym.vector.VectorObservationWrapper)
+    inherited = {member for base in foreign for member in dir(base)} | {"env"}
+    yield from sorted(name for name in gym.registry if name.startswith("skeddi/"))
+    public = [(name, getattr(skeddi, name)) for name in skeddi.__all__]
+    for name, thing in public + [(f"rl.{name}", getattr(rl, name)) for name in rl.__all__]:
         if dataclasses.is_dataclass(thing):
             yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
             continue
@@ -36,13 +46,13 @@ def surface():
         yield name if hidden else name + signature(thing)
         if not inspect.isclass(thing) or issubclass(thing, Exception):
             continue
-        for member in sorted(set(dir(thing)) - set(dir(BaseEstimator))):
+        for member in sorted(set(dir(thing)) - inherited):
             if not member.startswith("_") and not member.endswith("_request"):
                 value = getattr(thing, member)
                 yield f"{name}.{member}" + (signature(value) if callable(value) else "")
         for example in (example for example in examples if type(example) is thing):
             parameters = example.get_params() if hasattr(example, "get_params") else {}
-            attributes = sorted(set(vars(example)) - set(parameters))
+            attributes = sorted(set(vars(example)) - set(parameters) - inherited)
             yield from (f"{name}.{a}" for a in attributes if not a.startswith("_"))
 
 
@@ -50,11 +60,11 @@ def test_the_public_surface_matches_the_snapshot():
     assert list(surface()) == SNAPSHOT.read_text().splitlines()
 
 
-def test_everything_else_is_private():
-    assert sorted(name for name in vars(skeddi) if not name.startswith("_")) == sorted(
-        skeddi.__all__
-    )
-    assert all(module.name.startswith("_") for module in pkgutil.iter_modules(skeddi.__path__))
+@pytest.mark.parametrize(("package", "public"), [(skeddi, {"rl"}), (rl, set())])
+def test_everything_else_is_private(package, public):
+    modules = {module.name for module in pkgutil.iter_modules(package.__path__)}
+    names = {name for name in {*vars(package), *modules} if not name.startswith("_")}
+    assert names == {*package.__all__, *public}
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+from skeddi._base import PUBLIC_MODULES
 from skeddi._training.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -50,4 +51,4 @@ def test_a_pages_code_runs_from_top_to_bottom(page):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
-    assert any(getattr(value, "__module__", None) == "skeddi" for value in names.values())
+    assert any(getattr(value, "__module__", None) in PUBLIC_MODULES for value in names.values())

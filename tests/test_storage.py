@@ -43,7 +43,7 @@ def saved(tmp_path_factory):
 
 
 def test_there_are_golden_files_of_every_format_estimator_and_form():
-    assert len(GOLDEN) >= versions.FORMAT_VERSION * 3 * 2
+    assert len(GOLDEN) >= versions.FORMAT_VERSION * 5 * 2
 
 
 @pytest.mark.parametrize("path", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -52,7 +52,10 @@ def test_golden_files_give_their_recorded_outputs(path):
     expected = json.loads(path.with_suffix(".json").read_text())
     found = golden.outputs(estimator)
     assert found["exact"] == expected["exact"]
-    np.testing.assert_allclose(found["numbers"], expected["numbers"], rtol=1e-6, atol=1e-8)
+    in_float32 = type(estimator).__module__ == "skeddi.rl"
+    np.testing.assert_allclose(
+        found["numbers"], expected["numbers"], rtol=1e-6, atol=1e-4 if in_float32 else 1e-8
+    )
 
 
 @pytest.mark.parametrize(

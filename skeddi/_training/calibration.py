@@ -62,9 +62,10 @@ def calibrate(held_out: Network, gaussians: list[Gaussian], rows: TrainingRows) 
     gaps = torch.cat([torch.sub(*reversed(forecast.log_densities(x))) for forecast, x in pairs])
     density_share = _density_share(gaps, columns, weight, n_cells) * linear
 
-    # For a class, a mixture helps a single network, and the finished ones only where it dominates.
+    # Mixing helps one network more than the finished average of them, unless the rows are few.
     targets = slice(layout.n_columns - layout.n_targets, None)
-    density_share[targets] **= torch.where(layout.ordered[targets], 1, 3)
+    power = torch.where(layout.ordered, 1, 1 + 2 * n_cells / (n_cells + 60))
+    density_share[targets] **= power[targets]
 
     needed = torch.cat(
         [replace(f, density_share=density_share[f.columns]).needed_coverage(x) for f, x in pairs]

@@ -4,7 +4,8 @@ from importlib.util import find_spec as _find_spec
 
 if _find_spec("gymnasium") is None:
     raise ModuleNotFoundError(
-        "skeddi.rl needs gymnasium. Install skeddi with its extra 'rl': pip install 'skeddi[rl]'.",
+        "skeddi.rl needs gymnasium. Install skeddi with its 'rl' extra: pip install '.[rl]' in its "
+        "clone.",
         name="gymnasium",
     )
 

@@ -135,7 +135,8 @@ class BeliefModel(StoredEstimator):
 
     def _describe(self, fitted: FittedBelief) -> dict[str, Any]:
         kind = type(fitted.network.likelihood).__name__.lower()
-        return {"loss_curve_": fitted.curve.tolist(), "likelihood_": kind}
+        shape, curve = fitted.network.design.shape, fitted.curve.tolist()
+        return {"loss_curve_": curve, "likelihood_": kind, "observation_shape_": shape}
 
     def _fitted_state(self) -> dict[str, Any]:
         network = self._fitted.network
@@ -228,6 +229,8 @@ class SeqPOVAE(BeliefModel):
         The training loss of each iteration, in nats a step.
     likelihood_ : str
         The likelihood in use.
+    observation_shape_ : tuple of int
+        Of the observations seen in `fit`.
 
     Examples
     --------

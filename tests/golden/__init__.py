@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from skeddi import EDDISelector
+from skeddi.rl import NonSeqZI, SeqPOVAE, Trajectories
 
 FOLDER = Path(__file__).parent
 ROWS = pd.DataFrame(
@@ -26,7 +27,18 @@ ROWS = pd.DataFrame(
 )
 
 
+def episodes(shape):
+    """Two episodes of two levels for an image, and of many values for a vector."""
+    count = np.arange(7 * np.prod(shape)).reshape(7, *shape)
+    values = count**2 % 5 % 2 if len(shape) > 1 else np.sin(count)
+    return Trajectories(values, count % 7 < 4, np.eye(3)[np.arange(7) % 3], [4, 3])
+
+
 def outputs(estimator):
+    if isinstance(estimator, SeqPOVAE | NonSeqZI):
+        data = episodes(estimator.observation_shape_)
+        numbers = [estimator.encode(data), estimator.impute(data)[-1], estimator.score(data)]
+        return {"exact": estimator.likelihood_, "numbers": _flat(numbers)}
     filled = estimator.transform(ROWS)
     exact = filled.drop(columns=["sodium", "lactate"]).astype(str).to_numpy().tolist()
     numbers = [filled[["sodium", "lactate"]]]
@@ -39,4 +51,8 @@ def outputs(estimator):
     else:
         numbers += [estimator.encode(ROWS), estimator.score_samples(ROWS), estimator.score(ROWS)]
         numbers += [bound["sodium"] for bound in estimator.impute_interval(ROWS)]
-    return {"exact": exact, "numbers": np.concatenate([np.ravel(n) for n in numbers]).tolist()}
+    return {"exact": exact, "numbers": _flat(numbers)}
+
+
+def _flat(numbers):
+    return np.concatenate([np.ravel(n) for n in numbers]).tolist()

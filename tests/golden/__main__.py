@@ -1,11 +1,13 @@
 import json
 import pickle
 
+import numpy as np
 import pandas as pd
 
 from skeddi import save
 from skeddi._storage.versions import FORMAT_VERSION
-from tests.golden import FOLDER, outputs
+from skeddi.rl import NonSeqZI, SeqPOVAE
+from tests.golden import FOLDER, episodes, outputs
 from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_selector
 
 
@@ -15,7 +17,16 @@ def main():
     small = {"n_hidden": 8, "n_components": 2}
     shop = {"feature_groups": {"blood": ["sodium", "lactate"]}, "costs": {"blood": 2}, "budget": 3}
     paper = quick_imputer(encoder="pnp", readout=False, n_networks=1, **small)
+    twice = np.arange(100) % 50  # so that exact values mark clusters
+    marked = X.assign(sodium=np.arange(130, 180, 0.5)).iloc[twice]
+    belief = {"encoder_layers": (4,), "decoder_layers": (4,), "n_components": 2, "max_iter": 1}
+    belief |= {"random_state": 0}
+    recurrent = belief | {"fusion_layers": (4,), "n_hidden": 4}
     estimators = {
+        "markers": quick_selector(imputer=quick_imputer(**small)).fit(marked, y.iloc[twice]),
+        "seq_cosine": SeqPOVAE(**recurrent).fit(episodes((3, 13))),
+        "seq_vector": SeqPOVAE(**recurrent).fit(episodes((4,))),
+        "nonseq": NonSeqZI(image_layers="convolutional", **belief).fit(episodes((5, 3, 2))),
         "imputer": quick_imputer(add_indicator=True, **small).fit(X),
         "bayesian": quick_bayesian(n_weight_samples=2, **small).fit(X),
         "selector": quick_selector(imputer=quick_imputer(**small), **shop).fit(X, y),

@@ -198,7 +198,7 @@ for attempt in (lambda: skeddi.load({str(tmp_path / "model")!r}), lambda: __impo
     imported, loading, importing = done.stdout.splitlines()
     assert imported == "[]"
     assert "import skeddi.rl first" in loading
-    assert "extra 'rl'" in importing
+    assert "'rl' extra" in importing
 
 
 def test_refusals():
