@@ -99,8 +99,9 @@ def _default_budgets(prices: np.ndarray, limit: float | None) -> np.ndarray:
     most = prices.sum() if limit is None else min(limit, prices.sum())
     totals = np.zeros(1)
     for price in prices:
-        totals = np.union1d(totals, (totals + price).round(12))
-        totals = totals[totals <= most + 1e-12]
+        totals = np.union1d(totals, totals + price)
+        distinct = np.diff(totals, append=np.inf) > 1e-9 * totals  # or equal but for rounding
+        totals = totals[distinct & (totals <= most * (1 + 1e-12))]
         if len(totals) > max(MOST_BUDGETS, len(prices) + 1):
             return np.linspace(0, most, MOST_BUDGETS)
     return totals

@@ -71,7 +71,7 @@ class Interview:
         self._skipped: dict[Hashable, list[int]] = {}  # by name: the positions
         if answers is not None and not hasattr(answers, "items"):
             raise TypeError(f"answers must be a dict from column to value; got {answers!r:.80}.")
-        for name in [skipped] if isinstance(skipped, str) else skipped:
+        for name in [skipped] if isinstance(skipped, str) else () if skipped is None else skipped:
             self.skip(name)
         for name, value in () if answers is None else answers.items():
             if not _is_gap(value):

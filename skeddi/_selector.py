@@ -315,7 +315,9 @@ class EDDISelector(TableEstimator):
                     partial(source, offset=rows.start)
                 )
         except (OracleError, KeyboardInterrupt) as error:
-            vars(error).update(X_known=source.known(), cost=Trace.join(traces).cost)
+            so_far = Trace.join(traces)
+            vars(error).update(X_known=source.known(), cost=so_far.cost, answer=source.answer)
+            vars(error).update(unavailable=self._schema.widen(so_far.unavailable, False))
             raise
         return Acquisition(self._fitted, Trace.join(traces), source.known())
 

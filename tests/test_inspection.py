@@ -87,3 +87,9 @@ def test_the_order_and_gain_displays(selector):
     gains = InformationGainDisplay.from_estimator(selector, row)
     assert gains.questions == ["lactate", "pain"]
     assert gains.bars_[0].get_width() == selector.information_gain(row).max()
+
+
+@pytest.mark.parametrize("price", [1 / 30, 1 / 7, 1e-14 / 3, 1e9 / 3])
+def test_the_default_budgets_buy_one_more_question_each(price):
+    selector = quick_selector(costs=[price] * 7).fit(X, Y)
+    np.testing.assert_allclose(information_curve(selector, X, Y).mean_cost / price, range(8))

@@ -10,6 +10,7 @@ from tests.helpers import clinic, correlated, quick_imputer, quick_selector
 
 X, Y = clinic()
 X = X.assign(admitted=pd.date_range("2024-01-01", periods=400), constant=1.0, copy=X["fever"])
+X = X.assign(stay=pd.to_timedelta(np.arange(400) % 90, "h"), flag=["L", "N", "H", "N"] * 100)
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,9 @@ def selector():
         ("age", "61", 61),
         ("age", np.float32(61), 61),
         ("pain", "6.0", 6),
+        ("stay", "1.5 days", pd.Timedelta(hours=36)),
+        ("stay", "1 days 02:00:00", pd.Timedelta(hours=26)),
+        ("stay", "P1DT2H", pd.Timedelta(hours=26)),
         ("admitted", "2024-03-01", pd.Timestamp("2024-03-01")),
     ],
 )
@@ -54,6 +58,9 @@ def test_a_typed_answer_is_read_as_it_is_meant(selector, name, typed, meant):
         ("sodium", "nan", "a number"),
         ("sodium", np.inf, "a number"),
         ("sodium", "", "a number"),
+        *(("stay", text, "durations") for text in ("3,5 days", "2-3 days", "1 2 days", "3", "")),
+        ("flag", "no", "one of 'H', 'L', 'N'"),
+        ("age", True, "a whole number"),
         ("lactate", -1, "not possible"),
         ("admitted", "01/02/2024", "dates"),
         ("sodium", None, "use skip"),

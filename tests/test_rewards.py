@@ -9,6 +9,7 @@ from scipy import stats
 
 from benchmarks.synthetic import cube
 from skeddi import EDDISelector, PartialVAEImputer
+from skeddi._table.recurring import markers
 from tests.helpers import clinic, quick_selector
 
 CORRELATIONS = np.array([0.5, 0.9, 0.0, 0.75])
@@ -125,3 +126,13 @@ def test_exact_values_that_mark_clusters_are_learned_and_other_values_are_not():
     assert selector.score(X[1000:], effect[town[1000:]]) > 0.8
     single = selector.predict(X[1000:].astype(np.float32))
     np.testing.assert_allclose(single, selector.predict(X[1000:]), atol=1e-4)
+
+
+def test_copied_rows_and_coarse_values_mark_nothing_and_the_order_of_rows_does_not_matter():
+    rng = np.random.default_rng(0)
+    noise = np.column_stack([rng.integers(31, size=20_000), rng.normal(size=(20_000, 2))])
+    for table in (noise, noise[np.arange(1100) % 1000]):
+        assert not any(map(len, markers(table, [0, 0, 0], 1)))
+    towns = rng.normal(size=(100, 2)).repeat(1000, axis=0)
+    towns[:, 1] += rng.normal(size=len(towns))
+    assert len(markers(towns, [0, 0], 1)[0]) == 100

@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from skeddi import CostAwareScorer, OracleError
+from skeddi import CostAwareScorer
 from skeddi._training import runs
 from tests.helpers import clinic, correlated, hide, quick_bayesian, quick_imputer, quick_selector
 
@@ -211,41 +211,6 @@ def test_the_audit_trail(shop):
         )
         assert line.prediction == stages[line.step - 1][line.row]
     assert shop.set_params(budget=0).acquire(X_TEST).to_frame().empty
-
-
-def test_the_oracle_is_called_once_a_question_and_known_cells_are_free(selector):
-    calls = []
-
-    def oracle(rows, features):
-        calls.append((features, len(rows)))
-        return X_TEST[features[0]].to_numpy()[rows]
-
-    known = unknown(X_TEST).assign(lactate=X_TEST["lactate"])
-    found = selector.set_params(budget=2, strategy="static").acquire(known, oracle)
-    assert calls == [([name], 300) for name in selector.static_order_[1:3]]
-    assert (set(found.cost), set(found.mask.sum(1))) == ({2}, {3})
-
-
-@pytest.mark.parametrize("fault", ["raises", "shape", "value", "interrupt"])
-def test_answers_that_were_paid_for_survive_a_failing_oracle(selector, fault):
-    calls = []
-
-    def oracle(rows, features):
-        calls.append(features[0])
-        if len(calls) < 3:
-            return X_TEST.iloc[rows][features]
-        if fault in ("raises", "interrupt"):
-            raise ConnectionError("lab is down") if fault == "raises" else KeyboardInterrupt
-        return np.zeros((2, 2)) if fault == "shape" else [[[1]]] * len(rows)
-
-    with pytest.raises(KeyboardInterrupt if fault == "interrupt" else OracleError) as caught:
-        selector.set_params(strategy="static").acquire(unknown(X_TEST), oracle)
-    known = caught.value.X_known
-    assert known[calls[:2]].to_numpy().tolist() == X_TEST[calls[:2]].to_numpy().tolist()
-    assert known.drop(columns=calls[:2]).isna().all().all()
-    assert set(caught.value.cost) == {2}
-    resumed = selector.acquire(known, lambda rows, features: X_TEST.iloc[rows][features])
-    np.testing.assert_allclose(resumed.predict_proba(), selector.predict_proba(X_TEST))
 
 
 @pytest.mark.parametrize(

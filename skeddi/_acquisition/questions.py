@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skeddi._table.messages import locate, locate_all, plain, unknown_name
+from skeddi._table.messages import locate, locate_all, plain, refuse_integer_mask, unknown_name
 from skeddi._table.schema import Schema
 
 
@@ -76,7 +76,10 @@ def _as_list(keys: Any, names: Sequence[Hashable]) -> list[Any]:
         return []
     keys = [keys] if isinstance(keys, str) or not np.iterable(keys) else list(keys)
     is_mask = keys and all(isinstance(key, bool | np.bool_) for key in keys)
-    return [names[j] for j in locate_all(keys, names, "known_features")] if is_mask else keys
+    if is_mask:
+        return [names[j] for j in locate_all(keys, names, "known_features")]
+    refuse_integer_mask(keys, "known_features")
+    return keys
 
 
 def _owners(columns: Sequence[Hashable], groups: Mapping[Hashable, Any]) -> list[Hashable]:

@@ -85,6 +85,8 @@ class Layout:
             np.repeat(range(self.n_columns), marginals.n_markers)
         ).long()
         keys = self.marker_column + self._ranks(self.marker_column, self.markers)
+        most = 1e-4 * self.scale[self.marker_column]
+        self.marker_tolerance = (1.2e-7 * self.markers.abs()).minimum(most)
         self.marker_edges = (keys[1:] + keys[:-1]) / 2
 
         narrow = marginals.n_bins[: self.n_columns - n_apart] <= FEATURE_BINS
@@ -155,7 +157,7 @@ class Layout:
             return -1
         own = torch.arange(self.n_columns, device=self.device)[columns]
         nearest = torch.searchsorted(self.marker_edges, (own + rank).contiguous())
-        same = torch.isclose(values, self.markers[nearest], rtol=1.2e-7, atol=0)
+        same = (values - self.markers[nearest]).abs() <= self.marker_tolerance[nearest]
         return torch.where(same & (self.marker_column[nearest] == own), nearest, -1)
 
     def _cells(self, values: Tensor, rank: Tensor, columns: Tensor | slice) -> Cells:

@@ -21,6 +21,10 @@ _TRUTH = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 )
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
+# Amounts with units, then perhaps h:mm:ss; or ISO 8601. pandas reads "2-3 days" as -23 days.
+_DURATION = re.compile(
+    r"-?(\d+(\.\d+)? ?[a-z]+,? ?)*(\+?\d+:\d\d:\d\d(\.\d+)?)?|-?P(\d+[WD])*(T(\d+[HMS])+)?"
+)
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ class AnswerForm:
             return column.levels[code], float(code)
         cell = self._parse(answer) if isinstance(answer, str) else answer
         value = column.read_quantity(cell)
-        if value is None or not abs(value) <= MAX_MAGNITUDE:
+        misplaced = isinstance(cell, bool) and not 0 <= self.lowest <= self.highest <= 1
+        if value is None or misplaced or not abs(value) <= MAX_MAGNITUDE:
             raise self._refusal(answer, "cannot be read")
         impossible = (column.kind == "integer" and value % 1) or (
             self.scale and value not in self.scale
@@ -112,14 +117,15 @@ class AnswerForm:
         levels = self.column.levels
         if pd.api.types.is_hashable(answer) and answer in self.column.codes:
             return self.column.codes[answer]
-        text = str(answer).strip()
+        text, truths = str(answer).strip(), {_truth(level) for level in levels}
+        yes_or_no = {True, False} <= truths or None not in truths
         readings = (
             lambda level: str(level).strip() == text,
             lambda level: str(level).strip().casefold() == text.casefold(),
             lambda level: (
                 bool(_PLAIN_NUMBER.fullmatch(text)) and level in (float(text), Decimal(text))
             ),
-            lambda level: _truth(level) is _TRUTH.get(text.casefold(), "neither"),
+            lambda level: yes_or_no and _truth(level) is _TRUTH.get(text.casefold(), "neither"),
         )
         for matches in readings:
             found = [code for code, level in enumerate(levels) if matches(level)]
@@ -138,7 +144,7 @@ class AnswerForm:
                     return int(_TRUTH[text.casefold()])
                 return float(text) if _PLAIN_NUMBER.fullmatch(text) else None
             if unit == "duration":
-                return None if _PLAIN_NUMBER.fullmatch(text) else pd.Timedelta(text)
+                return pd.Timedelta(text) if text and _DURATION.fullmatch(text) else None
             if unit == "time":
                 return dt.time.fromisoformat(text.zfill(5)) if ":" in text else None
             if unit in ("date", "datetime", "instant"):

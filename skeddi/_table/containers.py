@@ -54,6 +54,10 @@ class Table(ABC):
         """The whole table, where all of it has one NumPy float dtype. It may be a view."""
         return None
 
+    def like(self, frame: pd.DataFrame) -> Any:
+        """A pandas frame of any dtypes, as this table's kind of frame."""
+        return frame
+
     def is_categorical(self, position: int) -> bool:
         """Whether a column's dtype declares that it holds levels."""
         dtype = self.column(position).dtype
@@ -200,6 +204,13 @@ class NarwhalsTable(Table):
     def rebuild(self, changed: Mapping[int, pd.Series]) -> Any:
         new = [self._series(position, column) for position, column in changed.items()]
         return (self.frame.with_columns(new) if new else self.frame.clone()).to_native()
+
+    def like(self, frame: pd.DataFrame) -> Any:
+        cells = frame.astype(object).where(frame.notna(), None).to_dict("list")
+        try:
+            return nw.from_dict(cells, backend=self.frame.implementation).to_native()
+        except (TypeError, ValueError):  # a column of mixed types, which only pandas can hold
+            return frame
 
     def from_numbers(self, values: np.ndarray) -> Any:
         frame = nw.from_numpy(values, self.frame.columns, backend=self.frame.implementation)

@@ -55,6 +55,16 @@ def locate(key: Any, names: Sequence[Hashable], where: str) -> int:
     raise unknown_name(key, names, where, "column")
 
 
+def refuse_integer_mask(keys: Sequence[Any], where: str) -> None:
+    """[0, 0, 1, 0] is meant as a mask, but would be read as the positions 0 and 1."""
+    if all(isinstance(key, Integral) and key in (0, 1) for key in keys) and len(set(keys)) < len(
+        keys
+    ):
+        raise ValueError(
+            f"{where} repeats a position in {listing(keys)}. If it is a mask, make it boolean."
+        )
+
+
 def locate_all(keys: Any, names: Sequence[Hashable], where: str) -> list[int]:
     """The positions of columns given as one name, a list of names or positions, or a mask."""
     keys = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else list(keys)
@@ -62,4 +72,5 @@ def locate_all(keys: Any, names: Sequence[Hashable], where: str) -> list[int]:
         if len(keys) != len(names):
             raise ValueError(f"{where} is a mask of {len(keys)} entries for {len(names)} columns.")
         return [position for position, chosen in enumerate(keys) if chosen]
+    refuse_integer_mask(keys, where)
     return [locate(key, names, where) for key in keys]

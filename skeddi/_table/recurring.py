@@ -6,6 +6,7 @@ No smooth function of such a column can tell what its exact value does.
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 FEWEST = 30  # distinct values, below which smooth functions tell them all apart; and repeats
@@ -36,7 +37,8 @@ def markers(values: np.ndarray, n_levels: Sequence[int], n_targets: int) -> list
     found, n_features = [np.zeros(0)] * len(n_levels), len(n_levels) - n_targets
     if not n_targets:
         return found
-    values = values[:MOST_ROWS]
+    values = values[np.random.default_rng(0).permutation(len(values))[:MOST_ROWS]]
+    values = pd.DataFrame(values).drop_duplicates().to_numpy()  # a copied row is no cluster
     compared = np.hstack([values[:, :n_features][:, :MOST_WITNESSES], values[:, n_features:]])
     ranks = rankdata(compared, axis=0, nan_policy="omit")
     witnesses = np.nan_to_num(ranks / (~np.isnan(ranks)).sum(0).clip(min=1), nan=0.5)
@@ -45,7 +47,8 @@ def markers(values: np.ndarray, n_levels: Sequence[int], n_targets: int) -> list
         distinct, group, counts = np.unique(
             values[seen, j], return_inverse=True, return_counts=True
         )
-        if _marks_clusters(group, counts, witnesses[seen]):
+        others = np.delete(witnesses[seen], [j] if j < MOST_WITNESSES else [], axis=1)
+        if _marks_clusters(group, counts, others):
             found[j] = distinct[np.argsort(-counts, kind="stable")[: (counts > 1).sum()]]
     most = MOST_VALUES // max(1, sum(len(own) > 0 for own in found))
     return [np.sort(own[:most]) for own in found]

@@ -29,11 +29,8 @@ class _Tracker:
     @torch.no_grad()
     def update(self) -> np.ndarray:
         reading, network = self.sensors.reading, self.network
-        if not reading.first.all() and self.sensors.n_readings != self.n_readings + 1:
-            raise RuntimeError(
-                "The belief missed a step of the acquisition wrapper. Put a wrapper that skips "
-                "steps below the acquisition wrapper, or above the belief."
-            )
+        if not reading.first.all():
+            self.sensors.require_one_step_since(self.n_readings)
         self.n_readings, rows = self.sensors.n_readings, np.arange(len(reading.first))
         evidence = network.evidence(*(flat_rows(part, rows) for part in reading[:3]))
         if self.memory is not None:

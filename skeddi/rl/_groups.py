@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skeddi._checks import check_number
-from skeddi._table.messages import listing, unknown_name
+from skeddi._table.messages import listing, refuse_integer_mask, unknown_name
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ def _positions(given: Any, shape: tuple[int, ...], where: str) -> np.ndarray:
             f"mask; got {given!r:.80}."
         )
     positions, size = chosen.astype(int).ravel(), math.prod(shape)
+    refuse_integer_mask(positions.tolist(), where)
     if len(outside := positions[(positions < 0) | (positions >= size)]):
         raise ValueError(f"{where} holds {outside[0]}, but positions run from 0 to {size - 1}.")
     return positions

@@ -25,7 +25,7 @@ class Gaussian:
     def fit(cls, values: Tensor) -> "Gaussian":
         center = values.double().nanmean(0).nan_to_num()
         deviation = (values - center).square().nanmean(0).sqrt().nan_to_num()
-        return cls(center, torch.where(deviation > 0, deviation, 1))
+        return cls(center, torch.where(deviation > 1e-12 * center.abs(), deviation, 1))
 
     def channels(self, values: Tensor) -> Tensor:
         """(steps, channels, features)."""
@@ -55,8 +55,9 @@ class Categorical:
 
     def channels(self, values: Tensor) -> Tensor:
         """A ramp between each two neighbouring levels, so that a new value is read sensibly too."""
-        low, gap = self.levels[:-1, None].float(), self.levels.diff()[:, None].float()
-        return (values.float()[:, None] - low).div_(gap).clamp_(0, 1)
+        levels = self.levels.float() if values.dtype in (torch.uint8, torch.bool) else self.levels
+        ramps = (values[:, None] - levels[:-1, None]).div_(levels.diff()[:, None])
+        return ramps.clamp_(0, 1).float()
 
     def baseline(self, values: Tensor) -> Tensor:
         counts = torch.stack([(values == level).sum(0) for level in self.levels]) + 1.0
@@ -74,7 +75,7 @@ class Categorical:
         return -self._log_probabilities(outputs).gather(1, level)[:, 0]
 
     def mean(self, outputs: Tensor) -> Tensor:
-        return self.levels @ self._log_probabilities(outputs).exp().double()
+        return self.levels @ self._log_probabilities(outputs.double()).exp()
 
 
 Likelihood = Gaussian | Categorical

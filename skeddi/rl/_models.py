@@ -20,7 +20,7 @@ from skeddi.rl._networks import BeliefNetwork, Design
 from skeddi.rl._trajectories import Trajectories
 
 IMAGE_LAYERS = ("cosine", "convolutional", "dense")
-MOST_LAYERS = 32
+MOST_LAYERS, SMALLEST_IMAGE = 32, 24
 SAMPLE_FLOATS = 8_000_000  # of the training steps to which scales and levels are fitted
 
 
@@ -50,10 +50,14 @@ class BeliefModel(StoredEstimator):
         check_number("n_steps_ahead", given["n_steps_ahead"], 0, whole=True)
         check_number("beta", given["beta"], 0, 1e6)
         check_number("learning_rate", given["learning_rate"], 0, strict=True)
-        check_option("image_layers", given["image_layers"], IMAGE_LAYERS)
+        check_option("image_layers", given["image_layers"], ("auto", *IMAGE_LAYERS))
         check_option("likelihood", given["likelihood"], ("auto", "gaussian", "categorical"))
         check_option("loss", given.get("loss", "full"), ("full", "partial"))
         check_verbose(given["verbose"])
+        if given["image_layers"] == "auto":
+            sides = sorted(data.values.shape[1:])[-2:]
+            is_image = data.values.ndim in (3, 4) and sides[0] >= SMALLEST_IMAGE
+            given["image_layers"] = "cosine" if is_image else "dense"
         plain_names = ("n_components", "n_hidden", "image_layers", "n_steps_ahead")
         layer_names = ("encoder_layers", "fusion_layers", "decoder_layers")
         return Design(
@@ -202,9 +206,10 @@ class SeqPOVAE(BeliefModel):
         The dense layers that join it with the action.
     decoder_layers : tuple of int, default=(128,)
         The dense layers from a belief to the features.
-    image_layers : {"cosine", "convolutional", "dense"}, default="cosine"
+    image_layers : {"auto", "cosine", "convolutional", "dense"}, default="auto"
         How an observation with two or three axes is read and drawn. "cosine" keeps 12 × 12 low
-        frequencies, which is fast and loses fine detail. "dense" treats it as a vector.
+        frequencies, which is fast and loses fine detail. "dense" treats it as a vector. "auto" is
+        "cosine" where two axes are at least 24 long, and otherwise "dense".
     likelihood : {"auto", "gaussian", "categorical"}, default="auto"
         "auto" is categorical if all the features together take at most 16 values.
     beta : float, default=0.01
@@ -249,7 +254,7 @@ class SeqPOVAE(BeliefModel):
         encoder_layers: Sequence[int] = (64,),
         fusion_layers: Sequence[int] = (64,),
         decoder_layers: Sequence[int] = (128,),
-        image_layers: str = "cosine",
+        image_layers: str = "auto",
         likelihood: str = "auto",
         beta: float = 0.01,
         n_steps_ahead: int = 1,
@@ -293,7 +298,7 @@ class NonSeqZI(BeliefModel):
         n_components: int = 16,
         encoder_layers: Sequence[int] = (64, 64),
         decoder_layers: Sequence[int] = (128,),
-        image_layers: str = "cosine",
+        image_layers: str = "auto",
         likelihood: str = "auto",
         beta: float = 0.01,
         max_iter: int = 60,

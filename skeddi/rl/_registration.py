@@ -1,4 +1,7 @@
-"""The ids of the tasks, fully observed and ready-wrapped, and what builds them."""
+"""The ids of the tasks, fully observed and ready-wrapped, and what builds them.
+
+A stored `EnvSpec` names `single` and `vector` here, so they must not move.
+"""
 
 from typing import Any
 

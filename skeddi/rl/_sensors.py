@@ -66,6 +66,13 @@ class Sensors:
             np.r_[np.maximum(high, self.fill_value), np.ones_like(high)],
         )
 
+    def require_one_step_since(self, n_readings: int) -> None:
+        if self.n_readings != n_readings + 1:
+            raise RuntimeError(
+                "A step of the acquisition wrapper was missed. Put a wrapper that skips steps "
+                "below the acquisition wrapper."
+            )
+
     def start(self, values: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         n = len(values)
         chosen = np.zeros((n, len(self.groups.names)), bool)

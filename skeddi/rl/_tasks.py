@@ -94,8 +94,11 @@ class TaskVectorEnv(VectorEnv):
         self.action_space = batch_space(task.action_space, num_envs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
+        """The environments share one generator, which a list of seeds seeds jointly."""
+        if isinstance(seed, list | tuple):
+            self.np_random, seed = np.random.default_rng(seed), None
         super().reset(seed=seed)
         self._states = _start(self._task, self.num_envs, self.np_random, options)
         self._steps, self._ended = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)

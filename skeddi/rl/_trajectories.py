@@ -49,7 +49,11 @@ class Trajectories:
                 "lengths must hold a positive number for each of one or more episodes."
             )
         n, values = int(self.lengths.sum()), self.values
-        sound = values.shape[:1] == self.actions.shape[:-1] == (n,) and values.size
+        sound = (
+            values.shape[:1] == self.actions.shape[:-1] == (n,)
+            and values.size
+            and self.actions.size
+        )
         if not sound or self.observed.shape != values.shape:
             raise ValueError(
                 f"lengths add up to {n} steps, but values has shape {values.shape}, observed "
@@ -106,6 +110,11 @@ def collect_trajectories(
     rng = np.random.default_rng(seed_from(random_state))
     n_envs, parts = env.num_envs if isinstance(env, VectorEnv) else 1, []
     if policy is None:
+        if getattr(env, "single_action_space", env.action_space) != sensors.actions.space:
+            raise ValueError(
+                "A wrapper above the acquisition wrapper changes the actions, so the default "
+                "policy cannot play. Move that wrapper below it, or pass a policy."
+            )
         explore = _Explorer(sensors, n_envs, rng)
         policy = explore if batched else lambda shown, first: explore(shown, np.array([first]))[0]
 
@@ -118,10 +127,11 @@ def collect_trajectories(
         going = np.arange(n_envs) < n_episodes - done
         record(done, going)
         for _ in range(max_steps):
-            first = sensors.reading.first
+            first, n_readings = sensors.reading.first, sensors.n_readings
             shown, _, terminated, truncated, _ = env.step(
                 policy(shown, first if batched else bool(first[0]))
             )
+            sensors.require_one_step_since(n_readings)
             record(done, going)
             going = going & ~np.logical_or(terminated, truncated)
             if not going.any():

@@ -24,7 +24,7 @@ def main():
     recurrent = belief | {"fusion_layers": (4,), "n_hidden": 4}
     estimators = {
         "markers": quick_selector(imputer=quick_imputer(**small)).fit(marked, y.iloc[twice]),
-        "seq_cosine": SeqPOVAE(**recurrent).fit(episodes((3, 13))),
+        "seq_cosine": SeqPOVAE(image_layers="cosine", **recurrent).fit(episodes((3, 13))),
         "seq_vector": SeqPOVAE(**recurrent).fit(episodes((4,))),
         "nonseq": NonSeqZI(image_layers="convolutional", **belief).fit(episodes((5, 3, 2))),
         "imputer": quick_imputer(add_indicator=True, **small).fit(X),

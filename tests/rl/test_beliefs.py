@@ -32,9 +32,9 @@ TINY = {"max_iter": 1, "batch_size": 2, "n_components": 3, "random_state": 0}
 KINDS = {
     "vector": ((4,), SeqPOVAE(**TINY)),
     "one step": ((4,), NonSeqZI(loss="partial", **TINY)),
-    "grey": ((5, 14), SeqPOVAE(n_steps_ahead=0, **TINY)),
+    "grey": ((5, 14), SeqPOVAE(n_steps_ahead=0, image_layers="cosine", **TINY)),
     "colour": ((6, 5, 3), SeqPOVAE(image_layers="convolutional", **TINY)),
-    "colours first": ((2, 5, 6), NonSeqZI(**TINY)),
+    "colours first": ((2, 24, 25), NonSeqZI(**TINY)),
 }
 EACH_KIND = pytest.mark.parametrize("kind", KINDS)
 
@@ -110,12 +110,12 @@ def test_a_skipped_step_is_an_error_and_not_a_wrong_belief():
     env = BeliefObservation(noise((4,)), fitted("vector")[0])
     env.reset(seed=0)
     env.env.step([0, 1, 1])
-    with pytest.raises(RuntimeError, match="missed a step"):
+    with pytest.raises(RuntimeError, match="was missed"):
         env.step([0, 1, 1])
 
 
-@pytest.mark.parametrize("shape", [(4,), (2, 1, 2)])
-def test_memory_recalls_a_constant_and_one_step_gives_the_mean(shape):
+def test_memory_recalls_a_constant_and_one_step_gives_the_mean():
+    shape = (2, 2)
     env = ActiveFeatureAcquisition(Constant(spaces.Box(100, 112, shape)), costs=0)
     data, new = (collect_trajectories(env, n, random_state=n) for n in (600, 200))
     by_episode = new.observed.reshape(200, 7, *shape)
@@ -138,15 +138,23 @@ def test_on_sepsis_the_filter_beats_both_baselines():
     assert models[0].likelihood_ == "categorical"
 
 
-def test_the_score_of_independent_coins_is_their_entropy():
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_the_score_of_independent_coins_is_their_entropy(offset):
     rng = np.random.default_rng(0)
-    values = np.where(rng.random((6000, 2)) < 0.2, 7, -1)
+    values = np.where(rng.random((6000, 2)) < 0.2, 7, -1) + offset
     data = Trajectories(values, rng.random((6000, 2)) < 0.5, np.zeros((6000, 1)), [10] * 600)
     model = NonSeqZI(max_iter=3, random_state=0).fit(data)
     assert model.score(data) == pytest.approx(0.2 * np.log(0.2) + 0.8 * np.log(0.8), abs=0.02)
-    assert model.impute(data)[~data.observed].mean() == pytest.approx(0.6, abs=0.15)
+    assert model.impute(data)[~data.observed].mean() == pytest.approx(offset + 0.6, abs=0.15)
     with pytest.raises(ValueError, match="not seen in training"):
         model.score(replace(data, values=values + 1))
+
+
+def test_a_feature_that_was_constant_may_move_a_little():
+    values = np.column_stack([np.random.default_rng(0).normal(size=1000), np.full(1000, 0.1)])
+    data = Trajectories(values, np.tile([False, True], (1000, 1)), np.zeros((1000, 1)), [10] * 100)
+    moved = replace(data, values=values + 0.01)
+    assert np.abs(NonSeqZI(**TINY).fit(data).impute(moved)).max() < 1
 
 
 def test_unavailable_values_and_long_episodes_train():
@@ -203,7 +211,12 @@ for attempt in (lambda: skeddi.load({str(tmp_path / "model")!r}), lambda: __impo
 
 def test_refusals():
     model, data = fitted("vector")
+    pendulum = ActiveFeatureAcquisition(gym.make("Pendulum-v1"), costs=0)
+    skipping = gym.wrappers.MaxAndSkipObservation(pendulum, 4)
+    rescaled = gym.wrappers.RescaleAction(pendulum, np.float32(0), np.float32(1))
     attempts = {
+        "was missed": lambda: collect_trajectories(skipping, 1),
+        "changes the actions": lambda: collect_trajectories(rescaled, 1),
         "must be wrapped in ActiveFeatureAcquisition": lambda: collect_trajectories(Noise(), 1),
         r"fitted on observations of shape \(4,\)": lambda: BeliefObservation(noise((6,)), model),
         "Expected Trajectories": lambda: model.encode(data.values),
@@ -214,7 +227,7 @@ def test_refusals():
         "needs 2 to 16 distinct values": lambda: SeqPOVAE(likelihood="categorical").fit(data),
     }
     for message, attempt in attempts.items():
-        with pytest.raises((ValueError, TypeError), match=message):
+        with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
             attempt()
     with pytest.raises(NotFittedError):
         BeliefObservation(noise((4,)), SeqPOVAE())

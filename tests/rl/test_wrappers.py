@@ -113,6 +113,7 @@ def test_check_env_passes_and_the_vector_wrapper_agrees(controls):
         ({"feature_groups": {"a": [0.5]}}, "list of positions"),
         ({"feature_groups": {1: [0]}}, "also the name"),
         ({"known_features": [True]}, "mask of shape"),
+        ({"known_features": [0, 0, 1, 0]}, "make it boolean"),
         ({"fill_value": np.nan}, "fill_value"),
         ({"env": Noise(spaces.Discrete(2))}, "observation space must be a Box"),
         ({"env": Noise(controls=spaces.Box(0, 3, (1,), int))}, "action space must be"),
