@@ -28,6 +28,7 @@ def _typical(action: Callable[[], Any], repeats: int) -> float:
 
 def _large_table() -> dict[str, Any]:
     X, truth = synthetic.linear_gaussian(100_000, 0)
+    PartialVAEImputer(max_iter=1).fit(X[:50])  # torch imports its optimisers' code on first use
     result = {}
     imputers = PartialVAEImputer(random_state=0), peers.make_imputer("iterative", (100_000, 30), 0)
     for name, imputer in zip(("ours", "peer"), imputers, strict=True):

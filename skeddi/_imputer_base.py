@@ -61,6 +61,7 @@ class FittedImputer:
         )
 
 
+@torch.inference_mode()
 def apply_model(
     model: JointModel, method: Callable[..., torch.Tensor], values: np.ndarray
 ) -> np.ndarray:

@@ -120,14 +120,7 @@ class LinearEncoder(SetEncoder):
         ordered = self.layout.ordered[columns]
         if numbers.shape[1]:
             functions = self._functions(columns, cells.z, cells.rank, cells.observed & ordered)
-            within = torch.arange(self.n_functions, device=columns.device)
-            index = self.layout.slot[columns, None] * self.n_functions + within
-            code = torch.stack(
-                [
-                    functional.embedding_bag(index, table, per_sample_weights=functions, mode="sum")
-                    for table in numbers
-                ]
-            )
+            code = _own_products(functions, self.layout.slot[columns], numbers)
         else:
             code = numbers.new_zeros(len(numbers), len(columns), self.width)
         if levels.shape[1]:
@@ -190,6 +183,24 @@ class PointNetEncoder(SetEncoder):
 
 def _shared_product(functions: Tensor, weight: Tensor) -> Tensor:
     return torch.bmm(functions.flatten(1).expand(len(weight), -1, -1), weight)
+
+
+def _own_products(functions: Tensor, slots: Tensor, weight: Tensor) -> Tensor:
+    """Each cell's (cells, functions) row times the rows of `weight` that belong to its slot."""
+    size, distinct = functions.shape[1], slots.unique()
+    if len(slots) < 32 * len(distinct):
+        index = slots[:, None] * size + torch.arange(size, device=slots.device)
+        bags = (
+            functional.embedding_bag(index, table, per_sample_weights=functions, mode="sum")
+            for table in weight
+        )
+        return torch.stack(list(bags))
+    code = weight.new_empty(len(weight), len(slots), weight.shape[2])
+    for slot in distinct.tolist():  # many cells of a column are one matrix product
+        cells = (slots == slot).nonzero()[:, 0]
+        own = _shared_product(functions[cells], weight[:, slot * size : (slot + 1) * size])
+        code.index_copy_(1, cells, own)
+    return code
 
 
 def make_encoder(architecture: Architecture, layout: Layout) -> SetEncoder:

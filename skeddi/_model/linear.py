@@ -28,11 +28,19 @@ class Gaussian:
     def precision(self) -> Tensor:
         return torch.cholesky_inverse(torch.linalg.cholesky(self.covariance))
 
+    @cached_property
+    def _extended(self) -> tuple[Tensor, Tensor]:
+        """The precision and the covariance, each with the identity beyond it, for `_factor`."""
+        identity = torch.eye(len(self.mean), dtype=self.mean.dtype, device=self.mean.device)
+        return torch.block_diag(self.precision, identity), torch.block_diag(
+            self.covariance, identity
+        )
+
     def condition(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Rows with their gaps filled by the conditional mean, and the gaps' `_factor` of the
         precision, which is their conditional precision."""
         residual = z[:, self.columns] - self.mean
-        index, factor = _factor(self.precision, residual.isnan())
+        index, factor = _factor(self._extended[0], residual.isnan())
         residual = _padded(residual.nan_to_num())
         pull = _padded(residual[:, : len(self.mean)] @ self.precision).gather(1, index)
         residual.scatter_(1, index, -torch.cholesky_solve(pull[..., None], factor)[..., 0])
@@ -51,7 +59,7 @@ class Gaussian:
                 diagonal = torch.cholesky_inverse(factor).diagonal(dim1=1, dim2=2)
                 variance = _padded(variance).scatter_(1, index, diagonal)[:, :size]
             return mean, variance
-        index, factor = _factor(self.covariance, observed)
+        index, factor = _factor(self._extended[1], observed)
         known = _padded(residual.nan_to_num()).gather(1, index)
         weights = torch.cholesky_solve(known[..., None], factor)[..., 0]
         weights = _padded(torch.zeros_like(residual)).scatter_(1, index, weights)[:, :size]
@@ -126,16 +134,15 @@ def _padded(rows: Tensor) -> Tensor:
     return torch.cat([rows, torch.zeros_like(rows)], 1)
 
 
-def _factor(matrix: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-    """For each row of `chosen`, its columns, and the Cholesky factor of that part of `matrix`.
+def _factor(extended: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row of `chosen`, its columns, and the Cholesky factor of that part of a matrix.
 
-    Short rows are padded with columns past the end, on which the matrix is the identity.
+    Short rows are padded with columns past the end, on which `extended` is the identity.
     """
-    size = len(matrix)
-    index = torch.arange(size, device=matrix.device) + size * ~chosen
+    size = chosen.shape[1]
+    index = torch.arange(size, device=chosen.device) + size * ~chosen
     index = index.sort(1).values[:, : max(1, int(chosen.sum(1).max()))]
-    extended = torch.block_diag(matrix, torch.eye(size, dtype=matrix.dtype, device=matrix.device))
-    part = extended.take(index[:, :, None] * 2 * size + index[:, None])
+    part = extended.take(index[:, :, None] * (2 * size) + index[:, None])
     return index, torch.linalg.cholesky_ex(part.mT).L
 
 
@@ -186,6 +193,9 @@ def conditionals(gaussians: list[Gaussian], z: Tensor, spread: Tensor) -> tuple[
     mean, variance = torch.zeros_like(z), torch.ones_like(z)
     for gaussian in gaussians:
         columns = gaussian.columns
+        if len(z) == 1:
+            mean[:, columns], variance[:, columns] = gaussian.marginals(z, spread[columns])
+            continue
         for rows in _alike_rows(z[:, columns]):
             cells = rows[:, None], columns
             mean[cells], variance[cells] = gaussian.marginals(z[rows], spread[columns])

@@ -118,7 +118,7 @@ class Network:
         for i in range(DEPTH):
             active = code.relu() if dropout is None else code.relu() * dropout[i]
             code = self._linear(f"trunk.{i}", active).add_(code)
-        return code.relu()
+        return code.relu_()
 
     def posterior(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and log variance of q(z | x_O), each (networks, rows, n_components)."""
