@@ -241,7 +241,7 @@ def test_categories_are_matched_by_value(make):
     X = pd.DataFrame(
         {"size": pd.Categorical(["S", "M", "L"] * 40, list("SML"), True), "cm": [1.0, 2, 3] * 40}
     )
-    estimator = fit(make, X, max_iter=6)
+    estimator = fit(make, X, max_iter=14)
     later = pd.DataFrame(
         {"size": pd.Categorical(["L", "S", None], ["L", "S"]), "cm": [None, None, 2]}
     )
