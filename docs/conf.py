@@ -8,3 +8,12 @@ myst_heading_anchors = 3
 numpydoc_show_class_members = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+
+
+def _is_routing(app, what, name, member, skip, options):
+    """scikit-learn adds these methods, with links into its own manual."""
+    return True if name == "get_metadata_routing" or name.endswith("_request") else None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _is_routing)

@@ -141,7 +141,7 @@ class BayesianPartialVAEImputer(BaseImputer):
 
     Attributes
     ----------
-    trace_ : ndarray of shape (n_iter_, n_networks)
+    trace_ : ndarray of shape (n_iterations, n_networks)
         Each chain's loss in each iteration, in nats a row. In a settled run the chains overlap and
         are level after the burn-in.
 
