@@ -6,7 +6,6 @@ No smooth function of such a column can tell what its exact value does.
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from scipy.stats import rankdata
 
 FEWEST = 30  # distinct values, below which smooth functions tell them all apart; and repeats
@@ -38,7 +37,8 @@ def markers(values: np.ndarray, n_levels: Sequence[int], n_targets: int) -> list
     if not n_targets:
         return found
     values = values[np.random.default_rng(0).permutation(len(values))[:MOST_ROWS]]
-    values = pd.DataFrame(values).drop_duplicates().to_numpy()  # a copied row is no cluster
+    first = np.unique(np.nan_to_num(values, nan=np.inf), axis=0, return_index=True)[1]
+    values = values[first]  # a copied row is no cluster
     compared = np.hstack([values[:, :n_features][:, :MOST_WITNESSES], values[:, n_features:]])
     ranks = rankdata(compared, axis=0, nan_policy="omit")
     witnesses = np.nan_to_num(ranks / (~np.isnan(ranks)).sum(0).clip(min=1), nan=0.5)
