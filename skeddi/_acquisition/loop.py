@@ -96,8 +96,7 @@ class Loop:
             record_gains or rules.strategy == "adaptive" or rules.min_gain is not None
         )
         self.beliefs = Beliefs(policy, len(trace.cost))
-        rows, features = np.nonzero(trace.acquired)
-        self.beliefs.reveal(rows, features, trace.values[rows, features])
+        self._learn(trace.acquired)
         self.open = self.questions.with_any(~trace.acquired & ~trace.unavailable)
 
     def gains(self, rows: np.ndarray) -> np.ndarray:
@@ -172,8 +171,9 @@ class Loop:
         )
 
     def _learn(self, new: np.ndarray) -> None:
-        rows, features = np.nonzero(new)
-        self.beliefs.reveal(rows, features, self.trace.values[rows, features])
+        if self.needs_gains:
+            rows, features = np.nonzero(new)
+            self.beliefs.reveal(rows, features, self.trace.values[rows, features])
 
     def run(self, source: Source) -> Trace:
         trace, rows = self.trace, np.arange(len(self.trace.cost))
