@@ -26,7 +26,7 @@ class PartialVAEImputer(BaseImputer):
     n_components : int, default=10
         The size of the latent variable.
     n_hidden : int or "auto", default="auto"
-        The width of the hidden layers. "auto" grows with the number of columns.
+        The width of the hidden layers. "auto" follows the size of the table.
     n_networks : int, default=3
         How many networks are trained side by side and averaged.
     max_iter : int or "auto", default="auto"

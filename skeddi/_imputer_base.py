@@ -159,8 +159,7 @@ class BaseImputer(TableEstimator):
         schema = self._infer_schema(table, streaming=streaming)
         values, gaps = schema.encode(table)
         with runs.start(settings, values, schema.n_levels, 0, seed) as run:
-            run.explore(1)
-            model = run.finish()
+            model = run.complete()
         self._adopt(
             FittedImputer(schema, model, np.array(run.curve), np.asarray(gaps.any(0)), len(values))
         )

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring, r2_score
 from sklearn.pipeline import Pipeline
 
-from skeddi._acquisition.loop import Trace
+from skeddi._acquisition.loop import TOLERANCE, Trace
 from skeddi._checks import check_number, check_option
 from skeddi._prediction import accuracy
 from skeddi._selector import STRATEGIES, EDDISelector
@@ -101,7 +101,7 @@ def _default_budgets(prices: np.ndarray, limit: float | None) -> np.ndarray:
     for price in prices:
         totals = np.union1d(totals, totals + price)
         distinct = np.diff(totals, append=np.inf) > 1e-9 * totals  # or equal but for rounding
-        totals = totals[distinct & (totals <= most * (1 + 1e-12))]
+        totals = totals[distinct & (totals <= most * (1 + TOLERANCE))]
         if len(totals) > max(MOST_BUDGETS, len(prices) + 1):
             return np.linspace(0, most, MOST_BUDGETS)
     return totals
@@ -122,7 +122,7 @@ def _at_each_budget(
             yield trace.values, float(trace.cost.mean())
         return
     trace = selector._trace(values, gaps, budget=budgets[-1], **rules)
-    for n_steps in np.minimum(budgets * (1 + 1e-12) // prices[0], len(trace.order)).astype(int):
+    for n_steps in np.minimum(budgets * (1 + TOLERANCE) // prices[0], len(trace.order)).astype(int):
         bought = sum((order >= 0).mean() for order in trace.order[:n_steps])
         yield trace.values_after(n_steps), float(bought * prices[0])
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skeddi._acquisition.loop import GO_ON, STOP_REASONS, Loop, Rules, Trace
+from skeddi._acquisition.loop import GO_ON, STOP_REASONS, TOLERANCE, Loop, Rules, Trace
 from skeddi._acquisition.policy import Policy
 from skeddi._checks import check_number
 from skeddi._prediction import FittedSelector
@@ -178,7 +178,7 @@ class Interview:
                 trace.values[0, self._feature_of[j]], trace.step[0, self._feature_of[j]] = value, 0
         trace.cost[0] = questions.costs[questions.with_any(trace.acquired)[0]].sum()
         if self._rules.budget is not None and np.isclose(
-            trace.cost[0], self._rules.budget, 1e-12, 0
+            trace.cost[0], self._rules.budget, TOLERANCE, 0
         ):
             trace.cost[0] = self._rules.budget
         return trace

@@ -13,15 +13,12 @@ from skeddi._acquisition.learning import training_prefixes
 from skeddi._acquisition.policy import Policy
 from skeddi._imputer_base import FittedImputer, apply_model
 from skeddi._model.joint import JointModel
+from skeddi._model.stack import Stack
 from skeddi._storage import state as stored
 from skeddi._storage.values import decode, encode
 from skeddi._table.columns import Column
 from skeddi._table.schema import Schema
 from skeddi._table.targets import side_by_side
-
-
-def _histogram(model: JointModel, values: torch.Tensor, column: int) -> torch.Tensor:
-    return model.column_forecast(values, column).histogram
 
 
 def _mean(model: JointModel, values: torch.Tensor, column: int) -> torch.Tensor:
@@ -38,6 +35,7 @@ class FittedSelector:
 
     imputer: FittedImputer  # of [X | y]
     policy: Policy
+    stacks: list[Stack]  # of each target
     classes: list[np.ndarray]  # of each target; empty for regression
     class_bins: list[np.ndarray]
     estimator: Any = None
@@ -60,15 +58,15 @@ class FittedSelector:
         hidden_targets = np.full((len(values), self.n_targets), np.nan)
         return apply_model(self.model, method, np.hstack([values, hidden_targets]))
 
-    def _each_target(self, method: Any, values: np.ndarray, **options: Any) -> list[np.ndarray]:
-        columns = range(values.shape[1], values.shape[1] + self.n_targets)
-        return [self._apply(partial(method, column=j, **options), values) for j in columns]
+    def _each_target(self, methods: list[Any], values: np.ndarray) -> list[np.ndarray]:
+        numbered = enumerate(methods, values.shape[1])
+        return [self._apply(partial(method, column=j), values) for j, method in numbered]
 
     def impute(self, values: np.ndarray) -> np.ndarray:
         return self._apply(JointModel.impute, values)[:, : values.shape[1]]
 
     def own_probabilities(self, values: np.ndarray) -> list[np.ndarray]:
-        histograms = self._each_target(_histogram, values)
+        histograms = self._each_target([stack.probabilities for stack in self.stacks], values)
         chosen = [p[:, bins] for p, bins in zip(histograms, self.class_bins, strict=True)]
         return [p / p.sum(1, keepdims=True) for p in chosen]
 
@@ -91,7 +89,7 @@ class FittedSelector:
         if self.estimator is not None:
             return np.asarray(self.estimator.predict(self._estimator_input(values)))
         if not self.classes:
-            return side_by_side(self._each_target(_mean, values))
+            return side_by_side(self._each_target([_mean] * self.n_targets, values))
         pairs = zip(self.classes, self.own_probabilities(values), strict=True)
         return side_by_side([classes[p.argmax(1)] for classes, p in pairs])
 
@@ -100,7 +98,7 @@ class FittedSelector:
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.classes:
             raise AttributeError("A classification has no intervals. Use predict_proba.")
-        bounds = self._each_target(_bounds, values, coverage=coverage)
+        bounds = self._each_target([partial(_bounds, coverage=coverage)] * self.n_targets, values)
         lower, upper = (side_by_side([pair[:, end] for pair in bounds]) for end in (0, 1))
         if self.estimator is None:
             return lower, upper
@@ -160,6 +158,7 @@ class FittedSelector:
         return {
             "imputer": self.imputer.state(),
             "policy": stored.policy_state(self.policy),
+            "stacks": [stored.stack_state(stack) for stack in self.stacks],
             "classes": encode(self.classes),
             "class_bins": [bins.tolist() for bins in self.class_bins],
             "estimator": self.estimator,
@@ -172,7 +171,10 @@ class FittedSelector:
         classes, bins = decode(state["classes"]), [np.array(b, int) for b in state["class_bins"]]
         stored.require(list(map(len, classes)) == list(map(len, bins)), "the list of classes")
         policy = stored.read_policy(state["policy"], imputer.model.network)
-        return cls(imputer, policy, classes, bins, state["estimator"], state["numeric_input"])
+        stacks = stored.read_stacks(state["stacks"], imputer.model.layout)
+        return cls(
+            imputer, policy, stacks, classes, bins, state["estimator"], state["numeric_input"]
+        )
 
 
 def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:

@@ -61,7 +61,8 @@ class EDDISelector(TableEstimator):
     Parameters
     ----------
     estimator : classifier, regressor or None, default=None
-        Makes the predictions, from rows whose unacquired cells are imputed. None uses the network.
+        Makes the predictions, from rows whose unacquired cells are imputed. None uses
+        skeddi's own model.
     imputer : PartialVAEImputer, BayesianPartialVAEImputer, FrozenEstimator or None, default=None
         Is cloned and fitted on `[X | y]`. Its parameters also say how the columns are read. A
         frozen one must already be fitted on `[X | y]`.

@@ -162,3 +162,18 @@ def test_losing_a_worker_loses_no_rows(fitted, cluster, tmp_path):
     with joblib.parallel_config("dask"):
         assert_same([imputer.set_params(n_jobs=2).transform(X)], [expected])
     assert (tmp_path / "lost").exists()
+
+
+@pytest.mark.parametrize("curve", [0, 0.5])
+def test_only_a_large_gaussian_table_is_left_to_the_linear_path(curve):
+    X = correlated(20_000, 3)
+    X[:, 0] += curve * X[:, 1] ** 2
+    imputer = quick_imputer(max_iter="auto").fit(hide(X, 0.1))
+    model, rows = imputer._fitted.model, np.array([[np.nan, 1.5, 1], [np.nan, 0, 0]])
+    assert model._means_are_linear == (not curve)
+    expected = rows[:, 1:].sum(1) * 0.8 / 1.8 + curve * rows[:, 1] ** 2
+    np.testing.assert_allclose(imputer.transform(rows)[:, 0], expected, atol=0.05 + curve / 2)
+    values = model.layout.tensor(rows)
+    np.testing.assert_allclose(
+        imputer.transform(rows)[:, 0], model.column_forecast(values, 0).mean()
+    )

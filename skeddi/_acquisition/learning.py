@@ -14,8 +14,10 @@ from skeddi._acquisition.questions import Questions
 from skeddi._acquisition.rewards import MOST_EXACT_BINS, Noise, predictive_gain
 from skeddi._model.joint import JointModel
 from skeddi._model.network import Network
+from skeddi._model.stack import Stack
 from skeddi._training.batches import TrainingRows
 from skeddi._training.runs import Run
+from skeddi._training.stacking import fit_stacks
 
 ROUNDS = (0.45, 0.55)  # shares of the exploring phase; the later ones follow the policy's paths
 MOST_PATH_ROWS = 6_000
@@ -158,8 +160,10 @@ class _Learner:
         return replace(self.policy, network=model.network, head=head)
 
 
-def learn(run: Run, questions: Questions, reward: str, n_samples: int) -> tuple[JointModel, Policy]:
-    """Train the run's network for acquisition, and a policy with it."""
+def learn(
+    run: Run, questions: Questions, reward: str, n_samples: int
+) -> tuple[JointModel, Policy, list[Stack]]:
+    """Train the run's network for acquisition, a policy with it, and each target's stack."""
     effort = min(1.0, run.n_iterations / 30)
     learner = _Learner(run.rows, run.held_out, questions, reward, n_samples, effort)
     on_paths = reward == "predictive" and run.settings.readout and run.n_iterations >= 6
@@ -170,7 +174,10 @@ def learn(run: Run, questions: Questions, reward: str, n_samples: int) -> tuple[
             learner.lay_paths()
         run.explore(share)
     model = run.finish()
-    return model, learner.conclude(model)
+    policy = learner.conclude(model)
+    if not on_paths:
+        return model, policy, [Stack()] * model.layout.n_targets
+    return model, policy, fit_stacks(model, run.held_out, run.rows, effort)
 
 
 def learn_for(

@@ -14,6 +14,7 @@ from skeddi._acquisition.policy import Beliefs, Policy
 STOP_REASONS = ("confidence", "exhausted", "budget", "min_gain")
 NEVER = np.iinfo(np.int16).max
 GO_ON = -1
+TOLERANCE = 1e-12  # lets three costs of 0.1 fit a budget of 0.3
 
 # (rows, features) to their values as floats, and whether each is available.
 Source = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -92,23 +93,20 @@ class Loop:
     def __init__(self, policy: Policy, rules: Rules, trace: Trace, *, record_gains: bool) -> None:
         self.policy, self.rules, self.trace = policy, rules, trace
         self.questions = policy.questions
-        self.needs_gains = (
-            record_gains or rules.strategy == "adaptive" or rules.min_gain is not None
-        )
-        self.beliefs = Beliefs(policy, len(trace.cost))
+        needs_gains = record_gains or rules.strategy == "adaptive" or rules.min_gain is not None
+        self.beliefs = Beliefs(policy, len(trace.cost)) if needs_gains else None
         self._learn(trace.acquired)
         self.open = self.questions.with_any(~trace.acquired & ~trace.unavailable)
 
     def gains(self, rows: np.ndarray) -> np.ndarray:
-        if not self.needs_gains:
+        if self.beliefs is None:
             return np.full((len(rows), len(self.questions)), np.nan)
         return self.beliefs.gains(rows)
 
     def _affordable(self, rows: np.ndarray) -> np.ndarray:
         if self.rules.budget is None:
             return np.asarray(self.open[rows])
-        # The tolerance lets three costs of 0.1 fit a budget of 0.3.
-        left = self.rules.budget * (1 + 1e-12) - self.trace.cost[rows, None]
+        left = self.rules.budget * (1 + TOLERANCE) - self.trace.cost[rows, None]
         return np.asarray(self.open[rows] & (self.questions.costs <= left))
 
     def _stop(self, rows: np.ndarray, stopping: Any, reason: str) -> None:
@@ -171,7 +169,7 @@ class Loop:
         )
 
     def _learn(self, new: np.ndarray) -> None:
-        if self.needs_gains:
+        if self.beliefs is not None:
             rows, features = np.nonzero(new)
             self.beliefs.reveal(rows, features, self.trace.values[rows, features])
 

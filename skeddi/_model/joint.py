@@ -16,7 +16,7 @@ from skeddi._model.network import Network, gaussian_kl
 N_COVERAGES = 101
 CHUNK_FLOATS = 2_000_000
 SCORE_GROUPS = 5
-NO_ODDS = -1000.0
+NO_ODDS, ALL_ODDS = -1000.0, 1000.0
 
 
 @dataclass(frozen=True)
@@ -88,11 +88,21 @@ class JointModel:
         wanted[:, column] = True
         return next(self.forecasts(values, wanted))
 
+    @cached_property
+    def _means_are_linear(self) -> bool:
+        """Then the networks have no weight in any mean, and need not be run for one."""
+        return bool((self.layout.ordered & (self.calibration.mean_odds == ALL_ODDS)).all())
+
     def impute(self, values: Tensor) -> Tensor:
         """The conditional mean of each gap, or its most probable level."""
         filled, ordered = values.clone(), self.layout.ordered
         if not (gaps := values.isnan()).any():
             return filled
+        if self._means_are_linear:
+            layout = self.layout
+            z = conditionals(self.gaussians, layout.standardise(values), ~ordered)[0]
+            means = (layout.center + layout.scale * z).clamp(layout.lowest, layout.highest)
+            return torch.where(gaps, means, values)
         for forecast in self.forecasts(values, gaps):
             point, columns = forecast.mean(), forecast.columns
             if not ordered[columns].all():

@@ -76,6 +76,7 @@ class Layout:
         self.n_levels = int(n_levels.sum())
         self.first_level = self.tensor(np.cumsum(n_levels) - n_levels)
         self.center, self.scale = self.tensor(marginals.center), self.tensor(marginals.scale)
+        self.lowest, self.highest = self.tensor(marginals.lowest), self.tensor(marginals.highest)
         margin = np.where(marginals.ordered, (marginals.highest - marginals.lowest) / 4, 0)
         self.floor = self.tensor(marginals.lowest - margin)
         self.ceiling = self.tensor(marginals.highest + margin)
@@ -147,9 +148,8 @@ class Layout:
         return self._cells(values, self._ranks(columns, values), columns)
 
     def _ranks(self, columns: Tensor, values: Tensor) -> Tensor:
-        return interpolate(values.nan_to_num()[:, None], self.grid[columns], self.ranks[columns])[
-            :, 0
-        ]
+        x = values.nan_to_num()[:, None]
+        return interpolate(x, self.grid[columns], self.ranks[columns])[:, 0]
 
     def _marker(self, values: Tensor, rank: Tensor, columns: Tensor | slice) -> Tensor | int:
         """The position of each value in `markers`, or -1. A float32 copy of a value matches it."""

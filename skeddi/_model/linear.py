@@ -32,9 +32,8 @@ class Gaussian:
     def _extended(self) -> tuple[Tensor, Tensor]:
         """The precision and the covariance, each with the identity beyond it, for `_factor`."""
         identity = torch.eye(len(self.mean), dtype=self.mean.dtype, device=self.mean.device)
-        return torch.block_diag(self.precision, identity), torch.block_diag(
-            self.covariance, identity
-        )
+        precision = torch.block_diag(self.precision, identity)
+        return precision, torch.block_diag(self.covariance, identity)
 
     def condition(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Rows with their gaps filled by the conditional mean, and the gaps' `_factor` of the

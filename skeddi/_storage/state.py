@@ -21,6 +21,7 @@ from skeddi._model.joint import N_COVERAGES, Calibration, JointModel
 from skeddi._model.layout import Layout
 from skeddi._model.linear import Gaussian
 from skeddi._model.network import N_LATENT_DRAWS, Network
+from skeddi._model.stack import Stack, Trees
 from skeddi._storage.values import decode, encode
 from skeddi._storage.versions import ModelFileError, State
 from skeddi._table.columns import LEVEL_KINDS, ORDERED_KINDS, Column
@@ -73,6 +74,16 @@ def read_schema(state: State) -> Schema:
     return Schema(tuple(columns), bool(state["named"]))
 
 
+def _gaussian_state(gaussian: Gaussian) -> State:
+    return {
+        "columns": _numpy(gaussian.columns),
+        "mean": _numpy(gaussian.mean),
+        "covariance": _numpy(gaussian.covariance),
+        "n_rows": float(gaussian.n_rows),
+        "n_complete": float(gaussian.n_complete),
+    }
+
+
 def model_state(model: JointModel) -> State:
     network, trust = model.network, model.calibration
     return {
@@ -82,16 +93,7 @@ def model_state(model: JointModel) -> State:
         "marginals": asdict(model.layout.marginals),
         "weights": _weights_state(network.weights),
         "noise": _numpy(network.noise),
-        "gaussians": [
-            {
-                "columns": _numpy(gaussian.columns),
-                "mean": _numpy(gaussian.mean),
-                "covariance": _numpy(gaussian.covariance),
-                "n_rows": float(gaussian.n_rows),
-                "n_complete": float(gaussian.n_complete),
-            }
-            for gaussian in model.gaussians
-        ],
+        "gaussians": [_gaussian_state(gaussian) for gaussian in model.gaussians],
         "mean_odds": _numpy(trust.mean_odds),
         "density_share": _numpy(trust.density_share),
         "nominal": _numpy(trust.nominal),
@@ -157,6 +159,43 @@ def read_model(state: State, schema: Schema, device: torch.device) -> JointModel
             layout.tensor(array(state, "nominal", (n, N_COVERAGES))),
         ),
     )
+
+
+def stack_state(stack: Stack) -> State:
+    return {
+        "trees": stack.trees and {key: _numpy(t) for key, t in stack.trees._asdict().items()},
+        "trees_weight": stack.trees_weight,
+        "logistic": stack.logistic and _gaussian_state(stack.logistic),
+        "logistic_weight": stack.logistic_weight,
+    }
+
+
+def _read_trees(state: State, layout: Layout, n_classes: int) -> Trees:
+    roots, column = (array(state, key, (None,), "i") for key in ("roots", "column"))
+    n = len(column)
+    children = array(state, "children", (n, 3), "i")
+    nodes = np.r_[roots, children.ravel()]
+    require(len(roots) and ((nodes >= 0) & (nodes < n)).all(), "a tree's node")
+    n_features = layout.n_columns - layout.n_targets
+    require(((column >= 0) & (column < n_features)).all(), "a tree's column")
+    threshold, value = array(state, "threshold", (n,)), array(state, "value", (n, n_classes))
+    return Trees(*map(layout.tensor, (roots, column, threshold, children, value)))
+
+
+def read_stacks(states: list[State], layout: Layout) -> list[Stack]:
+    require(len(states) == layout.n_targets, "the number of stacks")
+    stacks = []
+    for column, state in enumerate(states, layout.n_columns - layout.n_targets):
+        n_classes = int(layout.marginals.n_bins[column])
+        trees = state["trees"] and _read_trees(state["trees"], layout, n_classes)
+        logistic = state["logistic"] and _read_gaussian(state["logistic"], layout)
+        fits = not logistic or (n_classes == 2 and logistic.columns[-1:].tolist() == [column])
+        require(fits, "the logistic regression")
+        weights = float(state["trees_weight"]), float(state["logistic_weight"])
+        weighed = [weight > 0 for weight in weights] == [bool(trees), bool(logistic)]
+        require(weighed and min(weights) >= 0 and sum(weights) < 1.000001, "a stack's weight")
+        stacks.append(Stack(trees, weights[0], logistic, weights[1]))
+    return stacks
 
 
 def policy_state(policy: Policy) -> State:

@@ -57,9 +57,8 @@ def locate(key: Any, names: Sequence[Hashable], where: str) -> int:
 
 def refuse_integer_mask(keys: Sequence[Any], where: str) -> None:
     """[0, 0, 1, 0] is meant as a mask, but would be read as the positions 0 and 1."""
-    if all(isinstance(key, Integral) and key in (0, 1) for key in keys) and len(set(keys)) < len(
-        keys
-    ):
+    binary = all(isinstance(key, Integral) and key in (0, 1) for key in keys)
+    if binary and len(set(keys)) < len(keys):
         raise ValueError(
             f"{where} repeats a position in {listing(keys)}. If it is a mask, make it boolean."
         )

@@ -1,6 +1,7 @@
 """Weigh the linear path against the networks, and calibrate intervals, on held-out cells."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,24 +18,34 @@ MOST_CELLS = 60_000
 PRIOR_CELLS = 30  # how many held-out cells it takes to outweigh the nominal coverage
 
 
-def calibrate(held_out: Network, gaussians: list[Gaussian], rows: TrainingRows) -> Calibration:
-    """`held_out` has, at k, k + n, ..., networks that have not seen fold k of n."""
-    layout, n_folds = held_out.layout, len(rows.held_out)
-    neutral, z = Calibration.neutral(layout), layout.standardise(rows.values[: QUICK_ROWS + 1])
-    forecasts, truths = [], []
+def fold_models(model: JointModel, held_out: Network, rows: TrainingRows) -> Iterator[JointModel]:
+    """For each fold, the model as it is without those rows.
+
+    `held_out` has, at k, k + n, ..., networks that have not seen fold k of n.
+    """
+    network = held_out.to(torch.float64, model.layout.device)
+    for k, fold in enumerate(rows.held_out):
+        unseen = model.gaussians
+        if len(rows) <= QUICK_ROWS:  # with more rows, the fit is not optimistic enough to matter
+            z = model.layout.standardise(rows.values[~fold])
+            unseen = [gaussian.refit(z, 5) for gaussian in unseen]
+        members = network.select(slice(k, None, len(rows.held_out)))
+        yield replace(model, network=members, gaussians=unseen)
+
+
+def _held_out_forecasts(
+    held_out: Network, gaussians: list[Gaussian], rows: TrainingRows
+) -> tuple[list[Forecast], list[Tensor], Tensor]:
+    """Uncalibrated forecasts of held-out cells, their true values, and each column's cells."""
+    layout, forecasts, truths = held_out.layout, [], []
     calibrated = layout.ordered | layout.tensor(layout.marginals.n_bins == 2)
     n_cells = torch.zeros_like(layout.center)
-    for k in range(n_folds):
-        size = int(
-            np.clip(MOST_CELLS * (1 if layout.n_targets else 3) // layout.n_columns, 200, 4000)
-        )
-        index, shown = rows.held_out_rows(k, size // n_folds)
+    size = int(np.clip(MOST_CELLS * (1 if layout.n_targets else 3) // layout.n_columns, 200, 4000))
+    neutral = JointModel(held_out, gaussians, Calibration.neutral(layout))
+    for k, model in enumerate(fold_models(neutral, held_out, rows)):
+        index, shown = rows.held_out_rows(k, size // len(rows.held_out))
         if not len(index):
             continue
-        unseen = gaussians
-        if len(rows) <= QUICK_ROWS:  # with more rows, the fit is not optimistic enough to matter
-            unseen = [gaussian.refit(z[~rows.held_out[k]], 5) for gaussian in gaussians]
-        model = JointModel(held_out.select(slice(k, None, n_folds)), unseen, neutral)
         n_cells += rows.cells.observed[index.unique()].sum(0)
         for part, mask in zip(
             index.split(model.chunk_rows), shown.split(model.chunk_rows), strict=True
@@ -45,8 +56,32 @@ def calibrate(held_out: Network, gaussians: list[Gaussian], rows: TrainingRows) 
             ):
                 forecasts.append(forecast)
                 truths.append(values[forecast.rows, forecast.columns])
+    return forecasts, truths, n_cells
+
+
+def linear_path_suffices(held_out: Network, gaussians: list[Gaussian], rows: TrainingRows) -> bool:
+    """Whether the networks add nothing, in any column, to its held-out means or densities."""
+    layout = held_out.layout
+    forecasts, truths, like = _held_out_forecasts(held_out, gaussians, rows)
+    parts = []
+    for forecast, x in zip(forecasts, truths, strict=True):
+        error = layout.standardise(x, forecast.columns) - forecast.linear_mean
+        step = forecast.network_mean - forecast.linear_mean
+        ratio = torch.sub(*forecast.log_densities(x))
+        parts.append(torch.stack([error * step, (error * step).square(), ratio]))
+    if not parts:
+        return False
+    columns = torch.cat([forecast.columns for forecast in forecasts])
+    agreement, spread, ratio = (_total(terms, columns, like) for terms in torch.cat(parts, 1))
+    enough = columns.bincount(minlength=layout.n_columns) >= 200
+    return bool((enough & (agreement < 3.5 * spread.sqrt()) & (ratio < 0)).all())
+
+
+def calibrate(held_out: Network, gaussians: list[Gaussian], rows: TrainingRows) -> Calibration:
+    layout = held_out.layout
+    forecasts, truths, n_cells = _held_out_forecasts(held_out, gaussians, rows)
     if not forecasts:
-        return neutral
+        return Calibration.neutral(layout)
 
     pairs = list(zip(forecasts, truths, strict=True))
     columns = torch.cat([forecast.columns for forecast in forecasts])

@@ -7,6 +7,7 @@ more than once. `finish` trains on all the rows and returns the fitted model.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,21 @@ import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
-from skeddi._model.joint import JointModel
+from skeddi._model.joint import ALL_ODDS, JointModel
 from skeddi._model.layout import Layout
-from skeddi._model.linear import FINAL_ROWS, fit_gaussians
+from skeddi._model.linear import FINAL_ROWS, Gaussian, fit_gaussians
 from skeddi._model.network import Network
 from skeddi._model.sghmc import SGHMC
 from skeddi._table.marginals import Marginals
 from skeddi._training.batches import STEPS_PER_ITERATION, TrainingRows
-from skeddi._training.calibration import calibrate
+from skeddi._training.calibration import calibrate, linear_path_suffices
 from skeddi._training.objective import Objective, held_out_loss
 from skeddi._training.settings import Settings
 from skeddi._training.trainer import BeforeEachStep, KeepBest, Record, Snapshots, Trainer, copied
 
 MOST_TRAINING_CELLS = 6_000_000
 COOLING = 0.3  # the share of Adam's iterations that see all rows, at a falling rate
+LARGE_ROWS, TRIAL = 20_000, 0.4  # the share of exploring after which such a table may stop
 
 
 class Run(ABC):
@@ -86,18 +88,28 @@ class Run(ABC):
     def resume(self, n_rows_seen: int) -> Network:
         """Go on training a fitted network on new rows alone."""
 
+    def _in_float64(self, network: Network) -> Network:
+        return network.to(torch.float64, self.rows.layout.device)
+
+    @cached_property
+    def gaussians(self) -> list[Gaussian]:
+        layout, marginals = self.rows.layout, self.rows.layout.marginals
+        if not self.held_out.architecture.readout:
+            return []
+        eligible = (marginals.n_bins > 1) & (marginals.ordered | (marginals.n_bins == 2))
+        z = layout.standardise(self.rows.values[:FINAL_ROWS])
+        return fit_gaussians(z, layout.tensor(np.flatnonzero(eligible)))
+
     def finish(self) -> JointModel:
         self.rows.holding_out = False
-        device = self.rows.layout.device
-        network = self._finish().to(torch.float64, device)
-        layout, gaussians = network.layout, []
-        if network.architecture.readout:
-            marginals = layout.marginals
-            eligible = (marginals.n_bins > 1) & (marginals.ordered | (marginals.n_bins == 2))
-            z = layout.standardise(self.rows.values[:FINAL_ROWS])
-            gaussians = fit_gaussians(z, layout.tensor(np.flatnonzero(eligible)))
-        calibration = calibrate(self.held_out.to(torch.float64, device), gaussians, self.rows)
-        return JointModel(network, gaussians, calibration)
+        network = self._in_float64(self._finish())
+        calibration = calibrate(self._in_float64(self.held_out), self.gaussians, self.rows)
+        return JointModel(network, self.gaussians, calibration)
+
+    def complete(self) -> JointModel:
+        """Both phases in one go."""
+        self.explore(1)
+        return self.finish()
 
     def _resumed_length(self) -> int:
         """About eight passes over a chunk."""
@@ -162,6 +174,19 @@ class AdamRun(Run):
                 for name, weight in best.best.items():
                     self.average.weights[name].copy_(weight)
                     self.objective.network.weights[name].copy_(weight)
+
+    def complete(self) -> JointModel:
+        """Stop early on a large table that proves Gaussian, and leave its means to that path."""
+        settings, smooth = self.settings, not self.rows.layout.marginals.atom.any()
+        if settings.max_iter or len(self.rows) < LARGE_ROWS or not (smooth and self.gaussians):
+            return super().complete()
+        self.explore(TRIAL)
+        if not linear_path_suffices(self._in_float64(self.held_out), self.gaussians, self.rows):
+            self.explore(1 - TRIAL)
+            return self.finish()
+        model = self.finish()
+        odds = torch.full_like(model.calibration.mean_odds, ALL_ODDS)
+        return replace(model, calibration=replace(model.calibration, mean_odds=odds))
 
     def _cool(self, n_iterations: int, rate: float) -> Network:
         total = n_iterations * STEPS_PER_ITERATION
@@ -305,7 +330,7 @@ def start(
     generator = torch.Generator().manual_seed(seed)
     marginals = Marginals.fit(values, n_levels, n_targets)
     layout = Layout(marginals, n_targets, n_targets, torch.float32, torch.device(settings.device))
-    architecture = settings.architecture(len(values), len(n_levels), n_targets)
+    architecture = settings.architecture(len(values), n_levels, n_targets)
     network = Network.initial(architecture, layout, settings.n_networks, generator)
     return _new_run(settings, network, values, generator)
 

@@ -40,10 +40,15 @@ class Settings:
             longer = 1.5  # a chain never stops early
         return round(longer * min(5 * n_rows**0.21, 2 * n_rows**0.5, 40))
 
-    def architecture(self, n_rows: int, n_columns: int, n_targets: int) -> Architecture:
-        """Wide tables get fewer functions a column, and small ones get smoother functions."""
-        detail = min(1.0, (n_rows / 150) ** 0.5)
+    def architecture(self, n_rows: int, n_levels: list[int], n_targets: int) -> Architecture:
+        """Wide tables get fewer functions a column, and small ones get smoother functions.
+
+        Few class labels are learned as well by a narrower network, in much less time.
+        """
+        n_columns, detail = len(n_levels), min(1.0, (n_rows / 150) ** 0.5)
         sixteens = round(1.1 * (n_columns * (2 if n_targets else 1)) ** 0.5)
+        if n_targets and n_levels[-1] and self.readout and self.sampler is None:
+            sixteens = min(sixteens, max(4, round(n_rows**0.5 / 4.8)))
         return Architecture(
             self.encoder,
             self.readout,

@@ -1,0 +1,123 @@
+"""The trees and the logistic regression that join the network in predicting a class."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit, softmax
+from sklearn.metrics import log_loss
+from sklearn.tree import DecisionTreeRegressor
+
+from skeddi._model.linear import Gaussian
+from skeddi._model.stack import TREE_DEPTH, logistic_scores
+from skeddi._storage.state import read_stacks, stack_state
+from skeddi._storage.versions import ModelFileError
+from skeddi._training.boosting import as_arrays, boost
+from skeddi._training.stacking import pooling_weights
+from tests.helpers import clinic, correlated, hide, quick_imputer, quick_selector
+
+
+def stacked(X, y, **params):
+    return quick_selector(imputer=quick_imputer(max_iter=6), **params).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def selector():
+    return stacked(hide(clinic(200)[0], 0.1), clinic(200)[1])
+
+
+def test_trees_as_arrays_predict_as_scikit_learn_does():
+    X = hide(correlated(400), 0.4)
+    X[:, 3] = correlated(400)[:, 3]  # a column that has gaps only in new rows
+    y = np.column_stack([np.isnan(X[:, 0]) * 3, np.nan_to_num(X[:, 1]) * X[:, 3]])
+    trees = [
+        DecisionTreeRegressor(max_depth=depth, random_state=0).fit(X, y)
+        for depth in (1, 3, TREE_DEPTH)
+    ]
+    new = hide(correlated(300, seed=1), 0.4, seed=1)
+    arrays = as_arrays([(tree, tree.tree_.value[..., 0]) for tree in trees])
+    assert arrays.threshold.isfinite().all()
+    expected = sum(tree.predict(new) for tree in trees)
+    np.testing.assert_allclose(arrays.scores(torch.tensor(new)), expected, atol=1e-12)
+
+
+def test_boosting_finds_the_class_probabilities_of_each_value_and_of_a_gap():
+    rng = np.random.default_rng(0)
+    chances = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.2, 0.6, 0.2]])
+    values, kind = np.array([[-1], [1], [np.nan]]), rng.integers(3, size=6000)
+    folds = np.arange(6000) % 8 == np.arange(2)[:, None]
+    truth, generator = rng.multinomial(1, chances[kind]), torch.Generator().manual_seed(0)
+    trees, _ = boost(values[kind], truth, folds, 1, generator)
+    np.testing.assert_allclose(trees.scores(torch.tensor(values)).softmax(1), chances, atol=0.04)
+
+
+def test_the_logistic_path_averages_over_the_gaps():
+    covariance, beta = np.array([[1, 0.6], [0.6, 1]]), np.array([1.0, -2.0])
+    extend = np.vstack([np.eye(2), beta])
+    joint = torch.tensor(extend @ covariance @ extend.T + np.diag([0, 0, 1e-6]))
+    gaussian = Gaussian(torch.arange(3), torch.tensor([0, 0, 0.5]).double(), joint, 1, 1)
+    z = torch.tensor([[1, -0.5, np.nan], [2, np.nan, np.nan], [np.nan] * 3]).double()
+    noise = np.random.default_rng(0).normal(size=200_000)
+    expected = [
+        expit(0.5 + 1 + 1),
+        expit(0.5 + 2 - 2 * (1.2 + 0.8 * noise)).mean(),
+        expit(0.5 + (beta @ covariance @ beta) ** 0.5 * noise).mean(),
+    ]
+    np.testing.assert_allclose(logistic_scores(gaussian, z).softmax(1)[:, 1], expected, atol=0.008)
+
+
+def test_pooling_recovers_the_weights_that_made_the_labels():
+    rng, weights = np.random.default_rng(0), np.array([0.2, 0.0, 0.8])
+    scores = 2 * rng.normal(size=(3, 4000, 2))
+    truth = rng.multinomial(1, softmax(np.tensordot(weights, scores, 1), 1))
+    np.testing.assert_allclose(pooling_weights(scores, truth, 4000), weights, atol=0.05)
+
+
+def test_a_logistic_table_is_predicted_almost_as_well_as_by_its_true_model():
+    X = correlated(3000, 6, 0.5)
+    p = expit(X @ [2, -2, 1, -1, 0.5, 0] + 0.5)
+    y = np.random.default_rng(1).random(len(X)) < p
+    selector = stacked(X[:600], y[:600])
+    assert selector._fitted.stacks[0].logistic_weight > 0.3
+    assert log_loss(y[600:], selector.predict_proba(X[600:])) < 1.08 * log_loss(y[600:], p[600:])
+
+
+def test_pooled_predictions_neither_peek_nor_depend_on_the_batch(selector):
+    stack, X = selector._fitted.stacks[0], hide(clinic(30, seed=1)[0], 0.2)
+    assert min(stack.trees_weight, stack.logistic_weight) > 0
+    selector = copy.deepcopy(selector).set_params(budget=2)
+    together, asked = selector.predict_proba(X), np.asarray(selector.acquire(X).mask)
+    alone = np.vstack([selector.predict_proba(X[i : i + 1]) for i in range(len(X))])
+    np.testing.assert_allclose(alone, together, atol=1e-10)
+    np.testing.assert_allclose(selector.predict_proba(X.where(asked)), together, atol=1e-10)
+
+
+@pytest.mark.parametrize("case", ["one rare row", "three classes", "two targets", "only levels"])
+def test_awkward_targets_and_tables_give_probabilities(case):
+    X, y = clinic(120)
+    X, y = {
+        "one rare row": (X.assign(sparse=[1.0, 2.0] + [np.nan] * 118), np.arange(120) == 7),
+        "three classes": (X.drop(columns="ward"), X["ward"]),
+        "two targets": (X, np.column_stack([y == "ill", X["age"] > 55])),
+        "only levels": (X[["ward"]], y),
+    }[case]
+    p = np.asarray(stacked(X, y).predict_proba(X))
+    assert p.min() > 0
+    np.testing.assert_allclose(p.sum(-1), 1)
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "change", "message"),
+    [
+        ("trees", "children", lambda a: a + len(a), "node"),
+        ("trees", "column", lambda a: a - 1, "column"),
+        ("trees", "value", lambda a: a[:, :1], "shape"),
+        ("logistic", "columns", lambda a: a[::-1], "logistic"),
+    ],
+)
+def test_a_damaged_stack_is_refused(selector, part, key, change, message):
+    state = stack_state(selector._fitted.stacks[0])
+    state[part][key] = change(state[part][key])
+    with pytest.raises(ModelFileError, match=message):
+        read_stacks([state], selector._fitted.model.layout)
