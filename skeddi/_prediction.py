@@ -13,7 +13,6 @@ from skeddi._acquisition.learning import training_prefixes
 from skeddi._acquisition.policy import Policy
 from skeddi._imputer_base import FittedImputer, apply_model
 from skeddi._model.joint import JointModel
-from skeddi._model.stack import Stack
 from skeddi._storage import state as stored
 from skeddi._storage.values import decode, encode
 from skeddi._table.columns import Column
@@ -35,7 +34,6 @@ class FittedSelector:
 
     imputer: FittedImputer  # of [X | y]
     policy: Policy
-    stacks: list[Stack]  # of each target
     classes: list[np.ndarray]  # of each target; empty for regression
     class_bins: list[np.ndarray]
     estimator: Any = None
@@ -66,7 +64,9 @@ class FittedSelector:
         return self._apply(JointModel.impute, values)[:, : values.shape[1]]
 
     def own_probabilities(self, values: np.ndarray) -> list[np.ndarray]:
-        histograms = self._each_target([stack.probabilities for stack in self.stacks], values)
+        histograms = self._each_target(
+            [stack.probabilities for stack in self.policy.stacks], values
+        )
         chosen = [p[:, bins] for p, bins in zip(histograms, self.class_bins, strict=True)]
         return [p / p.sum(1, keepdims=True) for p in chosen]
 
@@ -158,7 +158,6 @@ class FittedSelector:
         return {
             "imputer": self.imputer.state(),
             "policy": stored.policy_state(self.policy),
-            "stacks": [stored.stack_state(stack) for stack in self.stacks],
             "classes": encode(self.classes),
             "class_bins": [bins.tolist() for bins in self.class_bins],
             "estimator": self.estimator,
@@ -171,10 +170,7 @@ class FittedSelector:
         classes, bins = decode(state["classes"]), [np.array(b, int) for b in state["class_bins"]]
         stored.require(list(map(len, classes)) == list(map(len, bins)), "the list of classes")
         policy = stored.read_policy(state["policy"], imputer.model.network)
-        stacks = stored.read_stacks(state["stacks"], imputer.model.layout)
-        return cls(
-            imputer, policy, stacks, classes, bins, state["estimator"], state["numeric_input"]
-        )
+        return cls(imputer, policy, classes, bins, state["estimator"], state["numeric_input"])
 
 
 def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:

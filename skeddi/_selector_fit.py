@@ -11,7 +11,6 @@ from skeddi._acquisition import learning
 from skeddi._acquisition.questions import Questions
 from skeddi._checks import seed_from
 from skeddi._imputer_base import BaseImputer, FittedImputer
-from skeddi._model.stack import Stack
 from skeddi._prediction import FittedSelector
 from skeddi._storage import state as stored
 from skeddi._table.containers import Table
@@ -55,11 +54,10 @@ def _train(
     seed = seed_from(None) if seed is None else seed
     settings = replace(settings, verbose=verbose)
     with runs.start(settings, values, n_levels, n_targets, seed) as run:
-        model, policy, stacks = learning.learn(run, questions, reward, n_samples)
+        model, policy = learning.learn(run, questions, reward, n_samples)
     return {
         "model": stored.model_state(model),
         "policy": stored.policy_state(policy),
-        "stacks": [stored.stack_state(stack) for stack in stacks],
         "curve": np.array(run.curve),
     }
 
@@ -94,7 +92,6 @@ def fit_new(
     fitted = FittedSelector(
         FittedImputer(joint, model, np.array(state["curve"]), had_gaps, len(values)),
         stored.read_policy(state["policy"], model.network),
-        stored.read_stacks(state["stacks"], model.layout),
         targets.classes,
         [np.arange(len(classes)) for classes in targets.classes],
     )
@@ -134,8 +131,7 @@ def fit_frozen(
         problem.n_reward_samples,
         seed_from(problem.seed),
     )
-    stacks = [Stack()] * len(theirs)
     fitted = FittedSelector(
-        replace(imputer._fitted, model=model), policy, stacks, targets.classes, class_bins
+        replace(imputer._fitted, model=model), policy, targets.classes, class_bins
     )
     return fitted, values, targets

@@ -5,10 +5,11 @@ import copy
 import numpy as np
 import pytest
 import torch
-from scipy.special import expit, softmax
+from scipy.special import entr, expit, ndtri, softmax
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeRegressor
 
+from skeddi._acquisition.logistic_gain import logistic_gain
 from skeddi._model.linear import Gaussian
 from skeddi._model.stack import TREE_DEPTH, logistic_scores
 from skeddi._storage.state import read_stacks, stack_state
@@ -67,6 +68,25 @@ def test_the_logistic_path_averages_over_the_gaps():
     np.testing.assert_allclose(logistic_scores(gaussian, z).softmax(1)[:, 1], expected, atol=0.008)
 
 
+def test_the_logistic_gain_is_the_mutual_information():
+    covariance, beta = 0.5 + 0.5 * np.eye(3), np.array([1.0, -2.0, 1.5])
+    extend = np.vstack([np.eye(3), beta])
+    joint = torch.tensor(extend @ covariance @ extend.T + np.diag([0, 0, 0, 1e-6]))
+    gaussian = Gaussian(torch.arange(4), torch.zeros(4).double(), joint, 1, 1)
+    # Given x0 = 1, a grid of the quantiles of x1, and of x2 given both.
+    u = ndtri((np.arange(400) + 0.5) / 400)
+    x1 = 0.5 + 0.75**0.5 * u[:, None]
+    p = expit(1 - 2 * x1 + 1.5 * ((1 + x1) / 3 + (2 / 3) ** 0.5 * u))
+
+    def mean_entropy(p):
+        return np.mean(entr(p) + entr(1 - p))
+
+    one, both = (mean_entropy(p.mean()) - mean_entropy(q) for q in (p.mean(1), p))
+    z = torch.tensor([[1, np.nan, np.nan, np.nan]]).double()
+    gains = logistic_gain(gaussian, z, [[0], [1], [0, 1], [1, 2]])
+    np.testing.assert_allclose(gains, [[0, one, one, both]], rtol=0.05, atol=1e-9)
+
+
 def test_pooling_recovers_the_weights_that_made_the_labels():
     rng, weights = np.random.default_rng(0), np.array([0.2, 0.0, 0.8])
     scores = 2 * rng.normal(size=(3, 4000, 2))
@@ -79,12 +99,12 @@ def test_a_logistic_table_is_predicted_almost_as_well_as_by_its_true_model():
     p = expit(X @ [2, -2, 1, -1, 0.5, 0] + 0.5)
     y = np.random.default_rng(1).random(len(X)) < p
     selector = stacked(X[:600], y[:600])
-    assert selector._fitted.stacks[0].logistic_weight > 0.3
+    assert selector._fitted.policy.stacks[0].logistic_weight > 0.3
     assert log_loss(y[600:], selector.predict_proba(X[600:])) < 1.08 * log_loss(y[600:], p[600:])
 
 
 def test_pooled_predictions_neither_peek_nor_depend_on_the_batch(selector):
-    stack, X = selector._fitted.stacks[0], hide(clinic(30, seed=1)[0], 0.2)
+    stack, X = selector._fitted.policy.stacks[0], hide(clinic(30, seed=1)[0], 0.2)
     assert min(stack.trees_weight, stack.logistic_weight) > 0
     selector = copy.deepcopy(selector).set_params(budget=2)
     together, asked = selector.predict_proba(X), np.asarray(selector.acquire(X).mask)
@@ -117,7 +137,7 @@ def test_awkward_targets_and_tables_give_probabilities(case):
     ],
 )
 def test_a_damaged_stack_is_refused(selector, part, key, change, message):
-    state = stack_state(selector._fitted.stacks[0])
+    state = stack_state(selector._fitted.policy.stacks[0])
     state[part][key] = change(state[part][key])
     with pytest.raises(ModelFileError, match=message):
         read_stacks([state], selector._fitted.model.layout)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from skeddi._acquisition import gain_head
+from skeddi._acquisition.logistic_gain import pooled_gain
 from skeddi._acquisition.loop import NEVER, Loop, Rules, Trace, array_source, gain_per_cost
 from skeddi._acquisition.policy import Beliefs, Policy
 from skeddi._acquisition.questions import Questions
@@ -60,6 +61,7 @@ class _Learner:
             gain_head.initial(network, len(questions), self.generator) if distils else None,
             np.arange(len(questions)),
             int(torch.randint(2**62, (), generator=self.generator)),
+            [Stack()] * network.layout.n_targets,
         )
         self.examples: list[tuple[Tensor, ...]] = []
 
@@ -100,6 +102,8 @@ class _Learner:
                 gains = predictive_gain(
                     teacher, code[teachers], shown[some], questions.features, policy.noise
                 )
+                z = network.layout.standardise(values[some])
+                gains = pooled_gain(gains, policy.stacks, z, questions.features)
                 self.examples.append(
                     (*gain_head.inputs(network, code, values[some]), gains, unasked[some])
                 )
@@ -160,10 +164,8 @@ class _Learner:
         return replace(self.policy, network=model.network, head=head)
 
 
-def learn(
-    run: Run, questions: Questions, reward: str, n_samples: int
-) -> tuple[JointModel, Policy, list[Stack]]:
-    """Train the run's network for acquisition, a policy with it, and each target's stack."""
+def learn(run: Run, questions: Questions, reward: str, n_samples: int) -> tuple[JointModel, Policy]:
+    """Train the run's network for acquisition, and a policy with it."""
     effort = min(1.0, run.n_iterations / 30)
     learner = _Learner(run.rows, run.held_out, questions, reward, n_samples, effort)
     on_paths = reward == "predictive" and run.settings.readout and run.n_iterations >= 6
@@ -174,10 +176,10 @@ def learn(
             learner.lay_paths()
         run.explore(share)
     model = run.finish()
-    policy = learner.conclude(model)
-    if not on_paths:
-        return model, policy, [Stack()] * model.layout.n_targets
-    return model, policy, fit_stacks(model, run.held_out, run.rows, effort)
+    if on_paths:
+        stacks = fit_stacks(model, run.held_out, run.rows, effort)
+        learner.policy = replace(learner.policy, stacks=stacks)
+    return model, learner.conclude(model)
 
 
 def learn_for(

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from skeddi._acquisition import gain_head
+from skeddi._acquisition.logistic_gain import pooled_gain
 from skeddi._acquisition.questions import Questions
 from skeddi._acquisition.rewards import Noise, latent_gain, predictive_gain, rows_a_pass
 from skeddi._model.encoders import Weights
 from skeddi._model.network import Network
+from skeddi._model.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Policy:
     head: Weights | None  # None computes the reward itself
     static_order: np.ndarray  # every question, best first
     salt: int  # of the random strategy
+    stacks: list[Stack]  # of each target
 
 
 class Beliefs:
@@ -66,4 +69,6 @@ class Beliefs:
         if policy.head is not None:
             return gain_head.predict(policy.head, policy.network, code, table)
         reward = predictive_gain if policy.reward == "predictive" else latent_gain
-        return reward(policy.network, code, ~table.isnan(), policy.questions.features, policy.noise)
+        features = policy.questions.features
+        gains = reward(policy.network, code, ~table.isnan(), features, policy.noise)
+        return pooled_gain(gains, policy.stacks, policy.network.layout.standardise(table), features)

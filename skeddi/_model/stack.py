@@ -33,15 +33,20 @@ class Trees(NamedTuple):
         return torch.nn.functional.embedding_bag(node, self.value, mode="sum")
 
 
+def averaged_odds(mean: Tensor, variance: Tensor) -> Tensor:
+    """The log odds of the mean probability, given normal log odds: MacKay's approximation."""
+    return mean / (1 + math.pi / 8 * variance).sqrt()
+
+
 def logistic_scores(logistic: Gaussian, z: Tensor) -> Tensor:
-    """Logistic regression, averaged over the gaps by MacKay's probit approximation.
+    """Logistic regression, averaged over the gaps.
 
     `logistic` is the joint Gaussian of some features and, in its last column, the log odds.
     """
     column = logistic.columns[-1]
     spread = torch.arange(z.shape[1], device=z.device) == column
     mean, variance = (part[:, column] for part in conditionals([logistic], z, spread))
-    odds = mean / (1 + math.pi / 8 * variance).sqrt()
+    odds = averaged_odds(mean, variance)
     return torch.stack([torch.zeros_like(odds), odds], 1)
 
 

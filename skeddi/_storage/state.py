@@ -211,6 +211,7 @@ def policy_state(policy: Policy) -> State:
         "head": policy.head and _weights_state(policy.head),
         "static_order": policy.static_order,
         "salt": policy.salt,
+        "stacks": [stack_state(stack) for stack in policy.stacks],
     }
 
 
@@ -231,4 +232,5 @@ def read_policy(state: State, network: Network) -> Policy:
     uniform = array(state, "uniform", (len(normal), layout.n_columns))
     head = state["head"] and _weights(state["head"], gain_head.shapes(network, len(names)), layout)
     noise = Noise(layout.tensor(normal), layout.tensor(uniform))
-    return Policy(network, questions, state["reward"], noise, head, order, int(state["salt"]))
+    salt, stacks = int(state["salt"]), read_stacks(state["stacks"], layout)
+    return Policy(network, questions, state["reward"], noise, head, order, salt, stacks)
