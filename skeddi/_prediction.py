@@ -64,9 +64,8 @@ class FittedSelector:
         return self._apply(JointModel.impute, values)[:, : values.shape[1]]
 
     def own_probabilities(self, values: np.ndarray) -> list[np.ndarray]:
-        histograms = self._each_target(
-            [stack.probabilities for stack in self.policy.stacks], values
-        )
+        methods = [stack.probabilities for stack in self.policy.stacks]
+        histograms = self._each_target(methods, values)
         chosen = [p[:, bins] for p, bins in zip(histograms, self.class_bins, strict=True)]
         return [p / p.sum(1, keepdims=True) for p in chosen]
 

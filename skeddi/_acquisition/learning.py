@@ -17,7 +17,7 @@ from skeddi._model.joint import JointModel
 from skeddi._model.network import Network
 from skeddi._model.stack import Stack
 from skeddi._training.batches import TrainingRows
-from skeddi._training.runs import Run
+from skeddi._training.phases import Run
 from skeddi._training.stacking import fit_stacks
 
 ROUNDS = (0.45, 0.55)  # shares of the exploring phase; the later ones follow the policy's paths

@@ -1,4 +1,4 @@
-"""Fit what joins the network in predicting a class, and weigh them on held-out rows."""
+"""Fit what joins the network in predicting a class, and weigh it on held-out rows."""
 
 import itertools
 import math
