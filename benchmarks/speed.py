@@ -30,8 +30,12 @@ def _large_table() -> dict[str, Any]:
     X, truth = synthetic.linear_gaussian(100_000, 0)
     PartialVAEImputer(max_iter=1).fit(X[:50])  # torch imports its optimisers' code on first use
     result = {}
-    imputers = PartialVAEImputer(random_state=0), peers.make_imputer("iterative", (100_000, 30), 0)
-    for name, imputer in zip(("ours", "peer"), imputers, strict=True):
+    imputers = {
+        "ours": PartialVAEImputer(random_state=0),
+        "full": PartialVAEImputer(max_iter=46, random_state=0),  # never left to the linear path
+        "peer": peers.make_imputer("iterative", (100_000, 30), 0),
+    }
+    for name, imputer in imputers.items():
         filled, result[name] = timed(partial(imputer.fit_transform, X))
         result[f"{name}_error"] = np.sqrt(((filled - truth)[np.isnan(X)] ** 2).mean())
         result[f"{name}_row"] = _typical(partial(imputer.transform, X[:1]), 30)
@@ -136,6 +140,8 @@ RATIOS = {
     ),
     "Its error: skeddi / `IterativeImputer`": ("large_table", "ours_error", "peer_error"),
     "One-row `transform`: `IterativeImputer` / skeddi, s": ("large_table", "peer_row", "ours_row"),
+    "That `fit_transform`, with the networks in use": ("large_table", "peer", "full"),
+    "That one row, with the networks in use": ("large_table", "peer_row", "full_row"),
     "Fit and transform of the nine tables: forest / skeddi, s": ("nine_tables", "peer", "ours"),
     "One row's step in a batch: gain head / bare 2 × 128 network, s": ("questions", "head", "bare"),
     "Eq. 9 with 50 samples / gain head, s": ("questions", "latent", "head"),
