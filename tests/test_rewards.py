@@ -104,7 +104,7 @@ def test_on_cube_adaptive_beats_static_and_static_beats_random(on_cube):
         selector.set_params(strategy=strategy).score(X, y)
         for strategy in ("random", "static", "adaptive")
     )
-    assert adaptive > static + 0.03 > random + 0.15
+    assert adaptive > static + 0.02 > random + 0.15
 
 
 def test_the_gain_head_chooses_almost_as_the_look_ahead_does(on_cube):

@@ -103,6 +103,12 @@ def test_a_logistic_table_is_predicted_almost_as_well_as_by_its_true_model():
     assert log_loss(y[600:], selector.predict_proba(X[600:])) < 1.08 * log_loss(y[600:], p[600:])
 
 
+def test_a_regression_that_cannot_see_the_pattern_is_left_out():
+    bits = np.random.default_rng(0).random((300, 2)) < 0.5
+    selector = stacked(bits, bits[:, 0] ^ bits[:, 1])
+    assert selector._fitted.policy.stacks[0].logistic is None
+
+
 def test_pooled_predictions_neither_peek_nor_depend_on_the_batch(selector):
     stack, X = selector._fitted.policy.stacks[0], hide(clinic(30, seed=1)[0], 0.2)
     assert min(stack.trees_weight, stack.logistic_weight) > 0

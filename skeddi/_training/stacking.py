@@ -23,6 +23,9 @@ MOST_TARGETS, MOST_CLASSES, MOST_FOLDS = 8, 32, 3
 MOST_COPIES, MOST_EXAMPLES, MOST_CELLS = 8, 16_000, 2_000_000
 LOG_ODDS_VARIANCE = 15  # of the logistic regression's prior, over all its coefficients
 LEAST_WEIGHT = 0.04
+# Of the regression alone, over the better of the others. One that knows nothing can still get a
+# weight, since it only softens the pooled logits, and its gains would dilute the true ones.
+MOST_LOSS = 1.25
 
 
 def fit_stacks(
@@ -71,12 +74,14 @@ def _fit(
         if len(parts) == len(fits):
             scores.append(torch.cat(parts).cpu().numpy())
     scored = unseen.nonzero()[:, 1]
-    weights = pooling_weights(np.array(scores), truth[scored.cpu()], len(index[scored].unique()))
+    truth = truth[scored.cpu().numpy()]
+    weights = pooling_weights(np.array(scores), truth, len(index[scored].unique()))
+    alone = boosting.log_losses(np.array(scores), truth).mean(1)
     stack = Stack()
     if weights[1] >= LEAST_WEIGHT:
         trees = Trees(*(field.to(layout.device) for field in trees))
         stack = replace(stack, trees=trees, trees_weight=float(weights[1]))
-    if len(weights) > 2 and weights[2] >= LEAST_WEIGHT:
+    if len(weights) > 2 and weights[2] >= LEAST_WEIGHT and alone[2] < MOST_LOSS * min(alone[:2]):
         stack = replace(stack, logistic=logistic, logistic_weight=float(weights[2]))
     return stack
 
