@@ -13,7 +13,6 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from benchmarks import acquisition, imputation, synthetic
 from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, read, timed
@@ -67,7 +66,6 @@ SWITCHES: dict[str, tuple[Switch, str]] = {
     "no Gaussian exit": (_with(gaussian_exit=False), "exit"),
     "one network": (_with(n_networks=1), "error"),
     "`max_iter=10`": (_quick, "error"),
-    "look ahead with the estimator": (_with(look_ahead="estimator"), "estimator"),
 }
 
 
@@ -84,12 +82,9 @@ def _impute_large(split: int) -> dict[str, Any]:
     return {"error": error, "seconds": seconds, "exit": imputer.plan_.gaussian_exit}
 
 
-def _acquire(table: Table, split: int, wrapped: bool = False) -> dict[str, Any]:
-    (X, _, y, _), classifies = acquisition.parts(table, split), table.task != "regression"
-    booster = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
-    estimator = booster(max_iter=50, max_leaf_nodes=8, random_state=split) if wrapped else None
-    budget = acquisition.BUDGETS[table.name]
-    selector = EDDISelector(estimator, task=table.task, budget=budget, random_state=split)
+def _acquire(table: Table, split: int) -> dict[str, Any]:
+    (X, _, y, _), budget = acquisition.parts(table, split), acquisition.BUDGETS[table.name]
+    selector = EDDISelector(task=table.task, budget=budget, random_state=split)
     seconds = timed(lambda: selector.fit(X, y))[1]
     error = acquisition.mean_scores(selector, table, split)["loss"]
     uses = selector.plan_.predictor_weights[0]
@@ -103,8 +98,7 @@ def _switch_each(results: Results, measure: Callable[[], dict[str, Any]], **key:
 
     default = {"error": 1}
     for name, (switch, needed) in SWITCHES.items():
-        wanted = key["job"] != "wrapped" or name == "default" or needed == "estimator"
-        if wanted and default.get(needed):
+        if default.get(needed):
             results.measure(partial(switched, switch), **key, method=name)
         if name == "default":
             lines = (line for line in read(results.path) if line["method"] == name)
@@ -118,12 +112,10 @@ def run_ablation(run: Run) -> None:
     jobs: dict[str, tuple[Callable[..., dict[str, Any]], Sequence[str]]] = {
         "imputation": (_impute, imputation.TABLES),
         "acquisition": (_acquire, [name for name in acquisition.BUDGETS if name != "wine_red"]),
-        "wrapped": (partial(_acquire, wrapped=True), ["boston", "concrete", "breast_cancer"]),
     }
     for job, (measure, names) in jobs.items():
         for table in run.tables(names):
-            few = len(table.X) < SMALL_ROWS and job != "wrapped"
-            for k in run.splits(N_SMALL_SPLITS if few else N_SPLITS):
+            for k in run.splits(N_SMALL_SPLITS if len(table.X) < SMALL_ROWS else N_SPLITS):
                 key = {"job": job, "table": table.name, "split": FIRST_SPLIT + k}
                 _switch_each(results, partial(measure, table, FIRST_SPLIT + k), **key)
     if not run.only_tables:

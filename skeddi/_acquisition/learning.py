@@ -22,7 +22,6 @@ from skeddi._model.partial_vae import PartialVAE
 from skeddi._predictors.ensemble import Ensemble, Weighted
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._predictors.weighing import fit_members, shrinkage
-from skeddi._predictors.wrapped import WrappedPredictor
 from skeddi._table.questions import Questions
 from skeddi._training.base import Run
 from skeddi._training.masks import TrainingRows
@@ -181,16 +180,11 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
 
 
 def learn_for(
-    ensemble: Ensemble,
-    wrapped: WrappedPredictor | None,
-    values: np.ndarray,
-    plan: TrainingPlan,
-    goal: Goal,
-    seed: int,
+    ensemble: Ensemble, values: np.ndarray, plan: TrainingPlan, goal: Goal, seed: int
 ) -> Policy:
     """A policy for predictors that are already trained, and stay as they are."""
     rows = _some_rows(values, ensemble.networks.network, plan, seed)
-    return _Learner(replace(_first_policy(ensemble, rows, goal), wrapped=wrapped), rows).conclude()
+    return _Learner(_first_policy(ensemble, rows, goal), rows).conclude()
 
 
 def replanned(policy: Policy, values: np.ndarray, plan: TrainingPlan, *, plans: bool) -> Policy:

@@ -17,9 +17,9 @@ from skeddi._predictors.network import NetworkPredictor
 from skeddi._predictors.wrapped import WrappedPredictor
 from skeddi._table.questions import Questions
 
-# Who values an answer: the networks alone; mixed with the logistic gain, as in format 1; those and
-# the members that weigh enough; or a wrapped estimator.
-LOOK_AHEADS = ("networks", "mixed", "ensemble", "estimator")
+# Who values an answer: the networks alone; mixed with the logistic gain, as in format 1; or those
+# and the members that weigh enough.
+LOOK_AHEADS = ("networks", "mixed", "ensemble")
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,6 @@ class Policy:
     @property
     def look_ahead_predictor(self) -> TargetPredictor:
         """The model whose predictions an answer is valued by."""
-        if self.wrapped and self.look_ahead == "estimator":
-            return self.wrapped
         joining = self.ensemble.members if self.look_ahead == "ensemble" else ()
         members = [m for m in joining if m.weight >= m.predictor.min_look_ahead_weight]
         return Ensemble(NetworkPredictor(self.network), members)

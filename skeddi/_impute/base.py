@@ -18,6 +18,7 @@ from skeddi._model.joint import JointModel
 from skeddi._table.containers import Table, as_table
 from skeddi._table.estimator import NEWLY_WEIGHTED, TableEstimator
 from skeddi._table.schema import Schema
+from skeddi._table.suspects import warn_of_totals
 from skeddi._table.weights import weighted_rows
 from skeddi._training import runs
 from skeddi._training.plan import TrainingPlan
@@ -154,6 +155,7 @@ class BaseImputer(TableEstimator):
             plan = replace(plan, mixtures=False, equation_rows=0)
         with runs.start(plan, data, resolve_device(self.device), seed, self.verbose > 0) as run:
             model = run.complete().bounded(schema.bounds)
+        warn_of_totals(values[:, model.layout.marginals.ordered])
         warn_of_extremes(schema, model.layout.marginals, values)
         rules = with_relations(rules, schema, model, data.values[data.first])
         record = np.array(run.curve), np.asarray(missing.any(0)), len(values)

@@ -4,14 +4,12 @@ import numpy as np
 
 from skeddi._model.binning import Marginals
 from skeddi._table.schema import Schema
-from skeddi._table.suspects import warn_of_totals
 from skeddi._utils.messages import listing, warn
 
 SLIPS = 0.0025  # the share of a column that is put down to slips of the hand, without a word
 
 
 def warn_of_extremes(schema: Schema, marginals: Marginals, values: np.ndarray) -> None:
-    warn_of_totals(values[:, marginals.ordered])
     outside = (values < marginals.fences[:, 0]) | (values > marginals.fences[:, 1])
     many = outside.sum(0) > np.maximum(1, SLIPS * (~np.isnan(values)).sum(0))
     for slot in np.flatnonzero(many):

@@ -151,11 +151,6 @@ class PredictiveDistribution:
     def sharpness(self) -> Tensor:
         return (self.network_variance / self.gaussian_variance).log()
 
-    def around(self, x: Tensor) -> Tensor:
-        """(entries, bins) probabilities of a normal at `x`, as wide as the network's histogram."""
-        normal = replace(self, gaussian_mean=self.z_of(x), gaussian_variance=self.network_variance)
-        return normal.gaussian_bins()
-
     def _past_the_range(self, z: Tensor) -> Tensor:
         """How far `z` lies beyond the observed values, on a side where the column can go on."""
         x, knots = self._raw(z).clamp(*self.support.limits[self.columns].T), self.geometry.knots

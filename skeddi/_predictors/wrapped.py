@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn import get_config
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
@@ -23,7 +23,7 @@ class WrappedPredictor(TargetPredictor):
     estimator: Any
     model: JointModel
     schema: Schema  # of the features
-    own: TargetPredictor  # gives the probabilities of a classifier that has none
+    own: TargetPredictor  # gives the probabilities of an estimator that has none
     numeric_input: bool = False  # the estimator gets one-hot levels, and dates as numbers
 
     def fit(self, features: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Self:
@@ -47,10 +47,6 @@ class WrappedPredictor(TargetPredictor):
     def predict_proba(self, values: Tensor) -> list[Tensor]:
         layout = self.model.layout
         features = values[:, : layout.targets.start].cpu().numpy()
-        if is_regressor(self.estimator):  # a normal around its prediction, as wide as the networks'
-            means = values.new_tensor(self.predict(features)).view(len(values), -1).T
-            pairs = zip(layout.targets, means, strict=True)
-            return [self.model.column_distribution(values, j).around(mean) for j, mean in pairs]
         return [layout.tensor(p) for p in self.probabilities(self.model.network, features)]
 
     def probabilities(self, network: PartialVAE, features: np.ndarray) -> list[np.ndarray]:

@@ -24,6 +24,7 @@ from skeddi._select.rehearsal import Rehearsal
 from skeddi._table.containers import Table
 from skeddi._table.questions import Questions
 from skeddi._table.schema import Schema
+from skeddi._table.suspects import warn_of_totals
 from skeddi._table.targets import Targets
 from skeddi._table.weights import weighted_rows
 from skeddi._training import runs
@@ -88,7 +89,7 @@ def fit_selector(
     if frozen:
         plan, fitted = replace(plan, compute_fraction=1.0), replace(imputer._fitted, model=model)
         ensemble = Ensemble(NetworkPredictor(model.network, model))
-        policy = learning.learn_for(ensemble, None, rows, plan, goal, seed_from(seed))
+        policy = learning.learn_for(ensemble, rows, plan, goal, seed_from(seed))
     else:
         if own["random_state"] is not None:  # torch reads only 32 bits of a seed
             shift = 0 if seed is None else (seed + 1) * 0x9E3779B1
@@ -100,6 +101,7 @@ def fit_selector(
             plan, filling, data, goal, device, seed, VERSION, verbose
         )
         model, rows = model.bounded(joint.bounds), rows if filled is None else filled
+        warn_of_totals(values[:, model.layout.marginals.ordered])
         warn_of_extremes(joint, model.layout.marginals, values)
         had_missing = np.r_[missing.any(0), np.zeros(n_targets, bool)]
         rules = with_relations(rules, schema, model, data.values[data.first])
@@ -115,10 +117,7 @@ def fit_selector(
         once = values.copy()  # it gets each row once, with its weight in place of its copies
         once[copies > 0] = rows[(copies.cumsum() - 1)[copies > 0]]
         prefixes = training_prefixes(policy, once[:, :-n_targets])
-        wrapped = wrapped.fit(prefixes, targets.labels(), weights)
-        policy = replace(policy, wrapped=wrapped)
-        if plan.look_ahead == "estimator":
-            policy = learning.learn_for(ensemble, wrapped, rows, plan, goal, seed_from(seed))
+        policy = replace(policy, wrapped=wrapped.fit(prefixes, targets.labels(), weights))
     if params["planning"] != "auto":
         policy = learning.replanned(policy, rows, plan, plans=bool(params["planning"]))
     unrehearsed = Rehearsal.from_state(None, features.shape[1])

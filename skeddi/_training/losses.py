@@ -119,7 +119,7 @@ class Objective(torch.nn.Module):
         network, layout, plan = self.network, self.network.layout, self.plan
         n = len(batch.bins)
         n_bound = max(1, int(n * plan.bound_share))
-        if (layout.n_targets or plan.whole_rows) and not self.n_steps % plan.bound_period:
+        if layout.n_targets and not self.n_steps % plan.bound_period:
             batch = self._shown_more(batch, n_bound)
         hidden = network.hidden(network.embed_rows(batch.entries))
 
