@@ -31,7 +31,7 @@ def default_torch() -> Iterator[None]:
     """Undo, for a while, the caller's default device and dtype, autocast and inference mode."""
     dtype = torch.get_default_dtype()
     with ExitStack() as stack:
-        if torch.get_default_device().type != "cpu":
+        if not torch.empty(0).is_cpu:  # in torch 2.5, get_default_device overlooks a `with` block
             stack.enter_context(torch.device("cpu"))
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
