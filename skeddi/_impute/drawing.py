@@ -18,7 +18,7 @@ from skeddi._table.columns import Column
 from skeddi._table.quantities import DAY
 from skeddi._table.schema import Schema
 from skeddi._utils.devices import default_torch
-from skeddi._utils.messages import listing, locate, unknown_name
+from skeddi._utils.messages import listing, unknown_name
 
 
 class Shift(NamedTuple):
@@ -64,12 +64,8 @@ def read_shift(shift: Any, schema: Schema) -> Shift:
     if shift is not None and not hasattr(shift, "items"):
         raise TypeError(f"shift must be a dict from a column to an amount; got {shift!r:.80}.")
     for key, given in () if shift is None else shift.items():
-        column, where = schema.columns[j := locate(key, schema.names, "shift")], f"shift[{key!r}]"
-        if not column.modelled:
-            raise ValueError(
-                f"shift names {key!r}, which is empty or passed through, so never drawn."
-            )
-        slot = int(np.searchsorted(schema.modelled, j))
+        slot, where = schema.slot(key, "shift"), f"shift[{key!r}]"
+        column = schema.modelled_columns[slot]
         if not column.levels and (amount := _amount(column, given, where)):
             found.amounts[slot] = amount
         elif column.levels and (tilt := _tilt(column, given, where)).any():

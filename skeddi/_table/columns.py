@@ -151,9 +151,7 @@ class Column:
 
     def read_quantity(self, entry: Any) -> float | None:
         """One entry in this column's unit, or None where it is something else."""
-        unit = quantities.unit_of_value(entry)
-        factors = {("date", "datetime"): quantities.DAY, ("datetime", "date"): 1 / quantities.DAY}
-        factor = 1 if unit == self.unit else factors.get((str(unit), self.unit))
+        factor = quantities.conversion(quantities.unit_of_value(entry), self.unit)
         return None if factor is None else quantities.value_to_float(entry) * factor
 
     def _on_grid(self, *, drawn: bool) -> bool:

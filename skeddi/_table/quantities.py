@@ -24,6 +24,12 @@ DESCRIPTIONS = {
 }
 
 
+def conversion(unit: str | None, to: str) -> float | None:
+    """The factor from one unit to another, or None where they cannot be compared."""
+    factors: dict[Any, float] = {("date", "datetime"): DAY, ("datetime", "date"): 1 / DAY}
+    return 1 if unit == to else factors.get((unit, to))
+
+
 def unit_of_value(value: Any) -> str | None:
     """The unit of one entry, or None where it is not a quantity."""
     if value is pd.NaT:

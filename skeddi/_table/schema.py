@@ -79,6 +79,12 @@ class Schema:
         """The positions of the columns that the model sees."""
         return np.flatnonzero([column.modelled for column in self.columns])
 
+    def slot(self, key: Any, where: str) -> int:
+        """The position among the modelled columns of the one that the parameter `where` names."""
+        if not (column := self.columns[j := locate(key, self.names, where)]).modelled:
+            raise ValueError(f"{where} names {column.name!r}, which is empty or passed through.")
+        return int(self.modelled.searchsorted(j))
+
     @property
     def modelled_columns(self) -> list[Column]:
         return [self.columns[j] for j in self.modelled]

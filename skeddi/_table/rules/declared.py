@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from skeddi._table.columns import Column
-from skeddi._table.quantities import DAY, DESCRIPTIONS
+from skeddi._table.quantities import DESCRIPTIONS, conversion
 from skeddi._table.rules.base import Domain, Rule, position, shown
 from skeddi._table.schema import Schema, column_bounds
-from skeddi._utils.messages import locate, unknown_name
+from skeddi._utils.messages import unknown_name
 
 R = TypeVar("R", bound=Rule)
 MAX_OPTIONS = 500  # values of a numeric column that a condition names
@@ -63,12 +63,6 @@ class AppliesIf(Rule):
         return f"{column.name} applies if {condition.name} is {listed}"
 
 
-def _modelled(schema: Schema, key: Any, where: str) -> int:
-    if not (column := schema.columns[j := locate(key, schema.names, where)]).modelled:
-        raise ValueError(f"{where} names {column.name!r}, which is empty or passed through.")
-    return int(np.searchsorted(schema.modelled, j))
-
-
 def _in_order(rules: Sequence[R], schema: Schema, problem: str, link: str) -> list[R]:
     """Each after those that lead to its first column."""
     graph = TopologicalSorter[int]()
@@ -84,8 +78,7 @@ def _in_order(rules: Sequence[R], schema: Schema, problem: str, link: str) -> li
 
 def _at_most(low: int, high: int, columns: Sequence[Column], where: str) -> AtMost:
     pair = columns[low], columns[high]
-    factors = {("date", "datetime"): DAY, ("datetime", "date"): 1 / DAY, (pair[0].unit,) * 2: 1}
-    factor = factors.get((pair[0].unit, pair[1].unit))
+    factor = conversion(pair[0].unit, pair[1].unit)
     if factor is None or any(column.levels for column in pair):
         held = ("levels" if c.levels else DESCRIPTIONS.get(c.unit, c.unit) for c in pair)
         raise ValueError(
@@ -101,8 +94,8 @@ def read_orders(schema: Schema, min_value: Any, max_value: Any) -> list[AtMost]:
         for j, name in column_bounds(given, parameter, schema.columns).items():
             where = f"{parameter}[{schema.names[j]!r}]"
             own, other = (
-                _modelled(schema, schema.names[j], parameter),
-                _modelled(schema, name, where),
+                schema.slot(schema.names[j], parameter),
+                schema.slot(name, where),
             )
             pair = (own, other) if parameter == "max_value" else (other, own)
             found[pair] = _at_most(*pair, columns, where)
@@ -150,8 +143,8 @@ def read_applies_if(schema: Schema, applies_if: Any, values: np.ndarray) -> list
     for key, conditions in given.items():
         for other, entries in conditions.items():
             pair = [
-                _modelled(schema, other, f"applies_if[{key!r}]"),
-                _modelled(schema, key, "applies_if"),
+                schema.slot(other, f"applies_if[{key!r}]"),
+                schema.slot(key, "applies_if"),
             ]
             column, x = schema.columns[schema.modelled[pair[0]]], values[:, pair[0]]
             seen = (
