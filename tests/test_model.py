@@ -9,6 +9,7 @@ from scipy import stats
 from skeddi import BayesianPartialVAEImputer, EDDISelector, PartialVAEImputer
 from skeddi._model.encoders import ENCODERS
 from skeddi._model.gaussian import Gaussian, conditionals
+from skeddi._model.mixture import Mixture
 from skeddi._model.partial_vae import gaussian_kl
 from skeddi._training.em import EM
 from skeddi._training.plan import TrainingPlan
@@ -185,3 +186,15 @@ def test_sghmc_recovers_the_posterior_of_a_linear_regression():
     samples = torch.cat(samples)
     np.testing.assert_allclose(samples.mean(0), covariance @ X.T @ y, atol=0.015)
     np.testing.assert_allclose(samples.T.cov(), covariance, rtol=0.1, atol=0.001)
+
+
+@pytest.mark.parametrize("share", [0.0, 1.0])
+@pytest.mark.parametrize(("ruled", "mean"), [(False, stats.truncnorm.mean(-9, 1)), (True, 0)])
+def test_a_rules_cut_keeps_the_mean_that_a_plain_cut_moves(share, ruled, mean):
+    n = 2000
+    values = torch.linspace(-5, 5, 201, dtype=torch.float64).repeat(n, 1)
+    parts = (torch.full((n,), x, dtype=torch.float64) for x in (0, 1, share, -9, 1))
+    mixture = Mixture(values, torch.special.ndtr(values), *parts, torch.full((n,), ruled))
+    found = mixture.quantile((torch.arange(n, dtype=torch.float64) + 0.5) / n)
+    assert found.max() <= 1
+    assert found.mean().item() == pytest.approx(mean, abs=0.005)

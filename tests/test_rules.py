@@ -333,6 +333,37 @@ def test_a_column_bound_does_not_move_fills_that_obey_it_already():
         quick_imputer(max_value={"high": "low"}, max_iter=1).fit(X)
 
 
+def under_a_bound(kind):
+    """Five visits of 400 subjects, in which `part` is close to `whole`, and never above it."""
+    rng, subject = np.random.default_rng(0), np.arange(400).repeat(5)
+    if kind == "counts":
+        whole = rng.poisson(rng.gamma(6, 1.5, 400)[subject]) + 1.0
+        part = rng.binomial(whole.astype(int), rng.beta(8, 1.5, 400)[subject]).astype(float)
+    else:
+        whole = np.exp(rng.normal(4, 0.8, 400)[subject] + rng.normal(0, 0.25, 2000))
+        part = whole * rng.beta(5, 1, 2000)
+    return pd.DataFrame({"whole": whole, "part": part}), subject
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["counts", "skewed"])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_column_bound_neither_repels_draws_nor_narrows_intervals(kind, repeated):
+    truth, subject = under_a_bound(kind)
+    X, imputer = hide(truth, 0.25), PartialVAEImputer(max_value={"part": "whole"}, random_state=0)
+    gaps = X.isna()
+    if repeated:
+        X, imputer = X.assign(id=subject), skeddi.LongitudinalImputer(imputer, subject="id")
+    one = gaps.sum(axis=1) == 1
+    drawn = pd.concat(table[one] for table in imputer.fit(X).sample(X, 4, random_state=0))
+    found, real = (table["whole"] - table["part"] for table in (drawn, truth[one]))
+    assert found.min() >= 0
+    assert found.mean() == pytest.approx(real.mean(), rel=0.2)
+    assert (found == 0).mean() == pytest.approx((real == 0).mean(), abs=0.08)
+    lower, upper = (end[truth.columns] for end in imputer.impute_interval(X))
+    assert 0.87 < ((lower <= truth) & (truth <= upper)).to_numpy()[gaps].mean() < 0.94
+
+
 def stays(n=400):
     rng = np.random.default_rng(0)
     admitted = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, n), "D")

@@ -33,6 +33,16 @@ class Gaps:
     distribution: PredictiveDistribution
     odds: np.ndarray  # (rows, conditions); see `RuleBook.log_odds`
 
+    @property
+    def ends(self) -> list[np.ndarray]:
+        """The (rows, 1) lowest and highest values that the rules leave."""
+        return [end[self.rows, self.column, None] for end in (self.domain.lower, self.domain.upper)]
+
+    def interval(self, whole: np.ndarray, truncated: np.ndarray) -> np.ndarray:
+        """The calibration holds for the whole distribution, unless a rule excludes its mean."""
+        (low, high), mean = self.ends, self.distribution.mean().cpu().numpy()[:, None]
+        return np.asarray(np.where((low < mean) & (mean < high), whole, truncated).clip(low, high))
+
 
 @dataclass(frozen=True)
 class Filler(Settler):
@@ -55,8 +65,10 @@ class Filler(Settler):
         return Gaps(domain, column, rows, found, odds[rows])
 
     def truncated(self, gaps: Gaps) -> PredictiveDistribution:
-        ends = (end[gaps.rows, gaps.column, None] for end in (gaps.domain.lower, gaps.domain.upper))
-        within = self.model.layout.tensor(self.limits[gaps.column].clip(*ends))
+        """A whole number on a bound keeps all that rounds to it, so results must be clipped."""
+        column, (low, high) = self.columns[gaps.column], gaps.ends
+        half = column.whole * column.step / 2
+        within = self.model.layout.tensor(self.limits[gaps.column].clip(low - half, high + half))
         return replace(gaps.distribution, within=within)
 
     def _shares(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
@@ -183,15 +195,8 @@ class Filler(Settler):
         for column in (j for j in self.rules.columns if not self.columns[j].levels):
             ends[:, column] += domain.slack[:, column, None] * [-1, 1]
             if own := self._open(domain, column, domain.values, odds):
-                # The calibration holds for the whole distribution, unless a rule excludes its mean.
-                low, high = (
-                    domain.lower[own.rows, column, None],
-                    domain.upper[own.rows, column, None],
-                )
-                mean = own.distribution.mean().cpu().numpy()[:, None]
                 cut = torch.stack(self.model.bounds(self.truncated(own), coverage), 1).cpu().numpy()
-                whole = ends[own.rows, column].clip(low, high)
-                ends[own.rows, column] = np.where((low < mean) & (mean < high), whole, cut)
+                ends[own.rows, column] = own.interval(ends[own.rows, column], cut)
             ends[:, column, 0] = np.minimum(ends[:, column, 0], estimates[:, column])
             ends[:, column, 1] = np.maximum(ends[:, column, 1], estimates[:, column])
         return ends

@@ -87,9 +87,9 @@ class VisitFiller:
         for chunk in self._chunks(wanted):
             forecasts = self.forecaster(domain.values[chunk], context.take(chunk), wanted[chunk])
             for column, forecast in ((j, f) for j, own in forecasts.items() for f in own):
-                rows = chunk[forecast.rows]
-                found = filler.truncated(Gaps(domain, column, rows, forecast.found, np.zeros(0)))
-                ends[rows, column] = forecast._replace(found=found).bounds(coverage)
+                own = Gaps(domain, column, chunk[forecast.rows], forecast.found, np.zeros(0))
+                cut = forecast._replace(found=filler.truncated(own)).bounds(coverage)
+                ends[own.rows, column] = own.interval(forecast.bounds(coverage), cut)
         return np.asarray(ends)
 
     def log_densities(self, values: np.ndarray, scored: np.ndarray, context: Context) -> np.ndarray:

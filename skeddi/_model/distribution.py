@@ -12,7 +12,7 @@ from torch import Tensor
 
 from skeddi._model.binning import KNOTS
 from skeddi._model.layout import IMPOSSIBLE, Block, Layout
-from skeddi._model.mixture import Mixture, keeping_the_mean
+from skeddi._model.mixture import Mixture
 from skeddi._model.support import Support
 
 NO_ODDS, ALL_ODDS = -1000.0, 1000.0
@@ -322,13 +322,8 @@ class PredictiveDistribution:
             share,
         )
         cuts = torch.where(self._ruled, self._limits, self.support.cuts[self.columns])
-        ends = cuts.T.contiguous()
-        if self._ruled.any():
-            normal = (
-                keeping_the_mean(*normal[:2], *ends).where(self._ruled.any(1), normal[0]),
-                *normal[1:],
-            )
-        return Mixture(*curve, *normal, *ends)
+        ruled = self._ruled.any(1) if self._ruled.any() else None
+        return Mixture(*curve, *normal, *cuts.T.contiguous(), ruled)
 
     def deviation(self) -> Tensor:
         """The root of the expected squared error of `mean`, for which `_move` adds nothing."""

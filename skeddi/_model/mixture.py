@@ -4,15 +4,20 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.special import ndtri
 
 from skeddi._model.layout import interpolate
+
+MAX_TILT = 2  # in standard deviations
 
 
 class Mixture:
     """Tensors are (entries,). The histogram's distribution function is (entries, points) lines.
 
     Where the histogram has nothing between `low` and `high`, the normal has all the weight.
+    Where `ruled`, a rule of the table sets the interval. The training rows obey it already, so the
+    mean allows for it, and a plain cut would count it twice: each part is tilted to keep its mean.
     """
 
     def __init__(
@@ -24,15 +29,21 @@ class Mixture:
         share: Tensor,
         low: Tensor,
         high: Tensor,
+        ruled: Tensor | None = None,
     ) -> None:
+        if ruled is not None:
+            center = _centre_keeping(center, deviation, low, high).where(ruled, center)
         self.center, self.deviation, self.low, self.high = center, deviation, low, high
         self._whole, binned_mass = (values, reached, share), torch.ones_like(share)
         if (cut := (low > values[:, 0]) | (high < values[:, -1])).any():
             start = interpolate(low[:, None], values, reached)
             end = interpolate(high[:, None], values, reached, right=True)
             binned_mass = torch.where(cut, (end - start)[:, 0], 1)
-            values = values.clamp(low[:, None], high[:, None])
+            whole, values = (values, reached), values.clamp(low[:, None], high[:, None])
             reached = ((reached - start) / (end - start)).nan_to_num().clamp(0, 1)
+            if ruled is not None:
+                tilts = (ruled & cut & (binned_mass > 0))[:, None]
+                reached = _tilted(values, reached, *whole).where(tilts, reached)
         self.values, self.reached = values, reached
         # Mirrored where that puts the interval in the lower tail, in which floats are precise.
         self.sign = torch.where(low > center, -1, 1)
@@ -103,11 +114,21 @@ class Mixture:
         return binned.lerp(normal.clamp(min=0), self.share)
 
 
-def keeping_the_mean(mean: Tensor, deviation: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """The centre of a normal that has this mean once it is truncated, as nearly as it can.
+def _tilted(values: Tensor, reached: Tensor, whole_values: Tensor, whole: Tensor) -> Tensor:
+    """`reached`, with each piece reweighted by exp(slope * x), towards the mean of the whole."""
+    mean, middles = _mean(whole_values, whole)[:, None], _middles(whole_values)
+    deviation = (whole.diff() * (middles - mean).square()).sum(1, True).sqrt().clamp(min=1e-300)
+    z, logits = ((_middles(values) - mean) / deviation).clamp(-1e3, 1e3), reached.diff().log()
+    slope = torch.zeros_like(mean)
+    for k in range(1, 11):  # bisection
+        too_high = ((logits + slope * z).softmax(1) * z).sum(1, True).sign()
+        slope = slope - too_high * MAX_TILT / 2**k
+    inside = (values[:, :1] < mean) & (mean < values[:, -1:])
+    return functional.pad((logits + slope * inside * z).softmax(1).cumsum(1), (1, 0)).clamp(max=1)
 
-    The training rows obey a rule already, so the mean allows for it: a cut counts it twice.
-    """
+
+def _centre_keeping(mean: Tensor, deviation: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The centre of a normal that has this mean once it is truncated, as nearly as it can."""
     center = mean
     for _ in range(12):
         ends = ((torch.stack([low, high]) - center) / deviation).clamp(-30, 30)
@@ -116,7 +137,7 @@ def keeping_the_mean(mean: Tensor, deviation: Tensor, low: Tensor, high: Tensor)
             _normal_cdf(ends).diff(dim=0)[0],
         )
         pull = (density[0] - density[1]) / mass.clamp(min=1e-12)
-        center = (mean - deviation * pull).clamp(mean - 2 * deviation, mean + 2 * deviation)
+        center = mean - deviation * pull.clamp(-MAX_TILT, MAX_TILT)
     return center.where((low < mean) & (mean < high), mean)
 
 
@@ -125,5 +146,9 @@ def _normal_cdf(z: Tensor) -> Tensor:
     return torch.erfc(-z / math.sqrt(2)) / 2
 
 
+def _middles(values: Tensor) -> Tensor:
+    return (values[:, 1:] + values[:, :-1]) / 2
+
+
 def _mean(values: Tensor, reached: Tensor) -> Tensor:
-    return (reached.diff() * (values[:, 1:] + values[:, :-1]) / 2).sum(1)
+    return (reached.diff() * _middles(values)).sum(1)
