@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -367,6 +368,14 @@ def test_a_bad_setting_is_named_before_training_and_after(selector, params, mess
         quick_selector(**params).fit(X, Y)
     with pytest.raises((ValueError, TypeError), match=message):
         selector.set_params(**params).predict(X[:1])
+
+
+def test_a_class_whose_default_cost_is_below_every_price_is_pointed_out(selector):
+    with pytest.warns(UserWarning, match="does not name 'well', so missing such a row costs 1"):
+        selector.set_params(costs=10, error_costs={"ill": 5000}).predict(X[:1])
+    with warnings.catch_warnings(action="error"):
+        selector.set_params(costs=0.01, error_costs={"ill": 5}).predict(X[:1])
+        selector.set_params(costs=10, error_costs={"ill": 5000, "well": 1}).predict(X[:1])
 
 
 def test_a_total_cost_needs_error_costs(selector):

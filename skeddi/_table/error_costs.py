@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from skeddi._utils.checks import InvalidParameter, check_number
-from skeddi._utils.messages import listing, locate, plain
+from skeddi._utils.messages import listing, locate, plain, warn
 
 
 def read_error_costs(
-    given: Any, targets: Sequence[Hashable], classes: Sequence[np.ndarray]
+    given: Any, targets: Sequence[Hashable], classes: Sequence[np.ndarray], prices: Any = ()
 ) -> list[np.ndarray]:
     """For each target, a [true, predicted] matrix, or the cost of a unit of squared error."""
     if not classes:
@@ -21,7 +21,23 @@ def read_error_costs(
     labels = {label for own in classes for label in own.tolist()}
     if len(targets) > 1 and (own := _one_for_each(given, targets, labels)) is not None:
         specs, where = own, [f"error_costs[{target!r}]" for target in targets]
-    return [_matrix(*parts) for parts in zip(specs, classes, where, strict=True)]
+    matrices = [_matrix(*parts) for parts in zip(specs, classes, where, strict=True)]
+    for parts in zip(specs, classes, where, strict=True):
+        _warn_of_unnamed(*parts, min((price for price in prices if price), default=0))
+    return matrices
+
+
+def _warn_of_unnamed(given: Any, classes: np.ndarray, where: str, cheapest: float) -> None:
+    """Where prices are in money, the default cost of 1 makes an error cheaper than any question."""
+    if isinstance(given, pd.DataFrame) or not hasattr(given, "items") or not len(given):
+        return
+    named = [plain(label) for label, _ in given.items()]
+    unnamed = [label for label in classes.tolist() if label not in named]
+    if unnamed and cheapest >= 1:
+        warn(
+            f"{where} does not name {listing(unnamed)}, so missing such a row costs 1, and no "
+            "question is cheaper than that. Name every class, in the units of costs."
+        )
 
 
 def cost_of_errors(error_costs: Sequence[Any] | None, truth: np.ndarray, found: np.ndarray) -> Any:
