@@ -10,13 +10,15 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
+from sklearn.tree import DecisionTreeClassifier
 
 import skeddi
 from skeddi import rl
 from tests.golden import episodes
-from tests.helpers import clinic, quick_bayesian, quick_imputer, quick_selector, ward
+from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_selector, ward
 
 SNAPSHOT = Path(__file__).with_name("api.txt")
 PLAN = ("n_rows", "n_iter", "equations", "gaussian_weights", "predictor_weights", "planning")
@@ -28,12 +30,21 @@ def signature(function):
     return str(inspect.Signature([p for p in parameters if p.name not in ("self", "cls")]))
 
 
+def axes():
+    return Figure().subplots()
+
+
 def surface():
     X, y = clinic(40)
     selector = quick_selector(budget=1).fit(X, y)
     examples = [quick_imputer().fit(X), quick_bayesian().fit(X), selector, selector.acquire(X)]
     examples += [skeddi.Flowchart(FrozenEstimator(selector), max_leaves=2).fit(X, y)]
     examples += [skeddi.LongitudinalImputer(quick_imputer(), subject="id").fit(ward(5))]
+    examples += [quick_selector(estimator=DecisionTreeClassifier(), budget=1).fit(X, y)]
+    examples += [skeddi.ImputationDisplay.from_estimator(examples[0], hide(X, 0.2), ax=axes())]
+    examples += [skeddi.InformationCurveDisplay.from_estimator(selector, X, y, ax=axes())]
+    examples += [skeddi.QuestionOrderDisplay.from_estimator(selector, X, ax=axes())]
+    examples += [skeddi.InformationGainDisplay.from_estimator(selector, X[:1], ax=axes())]
     made_by_skeddi = (skeddi.Acquisition, skeddi.Interview, Exception)
     examples += [kind(max_iter=1).fit(episodes((2,))) for kind in (rl.SeqPOVAE, rl.NonSeqZI)]
     examples += [rl.ActiveFeatureAcquisition(gym.make("CartPole-v1"), costs=0)]
@@ -57,10 +68,12 @@ def surface():
             if not member.startswith("_") and not member.endswith("_request"):
                 value = getattr(thing, member)
                 yield f"{name}.{member}" + (signature(value) if callable(value) else "")
+        attributes = set()
         for example in (example for example in examples if type(example) is thing):
             parameters = example.get_params() if hasattr(example, "get_params") else {}
-            attributes = sorted(set(vars(example)) - set(parameters) - inherited)
-            yield from (f"{name}.{a}" for a in attributes if not a.startswith("_"))
+            attributes |= set(vars(example)) - set(parameters) - inherited
+        yield from (f"{name}.{a}" for a in sorted(attributes) if not a.startswith("_"))
+    yield from (f"OracleError.{name}" for name in inspect.get_annotations(skeddi.OracleError))
     yield from (f"plan_.{name}" for name in PLAN if hasattr(selector.plan_, name))
     test = skeddi.pool([1.0, 2.0], [1.0, 1.0]).wald_test(0)
     yield from (f"wald_test().{field.name}" for field in dataclasses.fields(test))
