@@ -47,7 +47,7 @@ class TargetPredictor(ABC):
         return [torch.cat(target).cpu().numpy() for target in zip(*parts, strict=True)]
 
     def confidence(self, network: PartialVAE, features: np.ndarray) -> np.ndarray:
-        """The probability of the predicted class, of the least certain target."""
+        """The probability of the likeliest class, of the least certain target."""
         return np.asarray(np.min([p.max(1) for p in self.probabilities(network, features)], 0))
 
 

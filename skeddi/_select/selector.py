@@ -76,7 +76,7 @@ class EDDISelector(TableEstimator):
     min_gain : float or None, default=None
         Stop when no affordable question is expected to tell this many nats.
     confidence : float or None, default=None
-        Stop when the predicted class has this probability. For classification.
+        Stop when the most probable class has this probability. For classification.
     costs : dict, sequence, number or None, default=None
         The price of each question: a column or a group. Any that is not named costs 1.
     feature_groups : dict, list or None, default=None

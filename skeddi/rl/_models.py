@@ -231,12 +231,11 @@ class BeliefModel(StoredEstimator):
     def _describe(self, fitted: FittedBelief) -> dict[str, Any]:
         kind = type(fitted.network.likelihood).__name__.lower()
         shape, curve = fitted.network.design.shape, fitted.curve.tolist()
-        plan = fitted.network.design
         return {
             "loss_curve_": curve,
             "likelihood_": kind,
             "observation_shape_": shape,
-            "plan_": plan,
+            "plan_": fitted.network.design,
         }
 
     def _fitted_state(self) -> dict[str, Any]:
@@ -343,7 +342,7 @@ class SeqPOVAE(BeliefModel):
     loss_curve_ : list of float
         The training loss of each iteration, in nats a step.
     plan_ : object
-        The layers and sizes in use. Print it.
+        The layers and sizes in use. Print it. Its fields are private, and may change.
     likelihood_ : str
         The likelihood in use.
     observation_shape_ : tuple of int
