@@ -85,7 +85,7 @@ def test_a_matrix_a_frame_and_a_dict_say_the_same_in_any_unit(selector):
 
 
 def test_a_row_that_buys_nothing_has_its_line(selector):
-    lines = selector.set_params(error_costs={"ill": 0.5}).acquire(NEW[:3]).summary()
+    lines = selector.set_params(error_costs={"ill": 0.5, "well": 1}).acquire(NEW[:3]).summary()
     assert lines.iloc[0].tolist()[:4] == [0, 0, "settled", "well"]
 
 

@@ -323,7 +323,8 @@ class PredictiveDistribution:
         )
         cuts = torch.where(self._ruled, self._limits, self.support.cuts[self.columns])
         ruled = self._ruled.any(1) if self._ruled.any() else None
-        return Mixture(*curve, *normal, *cuts.T.contiguous(), ruled)
+        low, high = cuts.T.contiguous()
+        return Mixture(*curve, *normal, low, high, ruled)
 
     def deviation(self) -> Tensor:
         """The root of the expected squared error of `mean`, for which `_move` adds nothing."""
