@@ -122,6 +122,13 @@ def test_draws_keep_a_term_that_nobody_named(kind):
     assert pooled.lower < 2 < pooled.upper and pooled.std_error < 0.2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_sharp_curve_is_found_though_the_networks_blur_it(seed):
+    X = trial("curve", 1000, seed)[0]
+    assert PartialVAEImputer(random_state=1).fit(X).plan_.equations == ["y ~ x^2"]
+
+
 def test_equations_are_stored_and_a_linear_table_has_none():
     X = trial("curve", 300, 0)[0]
     imputer = quick_imputer().fit(X)

@@ -124,6 +124,21 @@ def _lead(run: Run, model: JointModel, chain: Chain, k: int, n_errors: float) ->
     return float(np.mean(differences) - optimism + n_errors * error)
 
 
+def _stands_a_chance(
+    run: Run, model: JointModel, start: Callable[..., Chain], free: list[int], response: Equation
+) -> bool:
+    """Gaps favour the model that drew them, and the networks' blur can hide a sharp curve.
+
+    So a response may be a little behind on their draws, or else must be clearly ahead on its own.
+    """
+    blurred = start([response])
+    blurred.refit(run.rows.worth, at_random=False)
+    return (
+        _lead(run, model, blurred, 0, 3) > 0
+        or _lead(run, model, _trial(run, start, free, [response]), 0, -3) > 0
+    )
+
+
 def _responses(
     run: Run, model: JointModel, start: Callable[..., Chain], free: list[int]
 ) -> list[Equation]:
@@ -141,10 +156,9 @@ def _responses(
         searches.sort(key=lambda search: -max(search.promising(), default=(0,))[0])
         grown = sorted((search.grown() for search in searches[:N_TRIED]), key=lambda pair: -pair[0])
         for search in (search for gain, search in grown if gain > max(0, least)):
-            trial = start([Equation(search.column, _padded(search.terms), is_response=True)])
-            trial.refit(run.rows.worth, at_random=False)
-            if _lead(run, model, trial, 0, 3) > 0:
-                found += trial.members
+            response = Equation(search.column, _padded(search.terms), is_response=True)
+            if _stands_a_chance(run, model, start, free, response):
+                found.append(response)
                 break
         else:
             break
