@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 import skeddi
@@ -360,8 +361,13 @@ def test_a_column_bound_neither_repels_draws_nor_narrows_intervals(kind, repeate
     assert found.min() >= 0
     assert found.mean() == pytest.approx(real.mean(), rel=0.2)
     assert (found == 0).mean() == pytest.approx((real == 0).mean(), abs=0.08)
-    lower, upper = (end[truth.columns] for end in imputer.impute_interval(X))
-    assert 0.87 < ((lower <= truth) & (truth <= upper)).to_numpy()[gaps].mean() < 0.94
+
+    def coverage(model):
+        lower, upper = (end[truth.columns] for end in model.impute_interval(X))
+        return ((lower <= truth) & (truth <= upper)).to_numpy()[gaps].mean()
+
+    free = clone(imputer).set_params(**{"imputer__" * repeated + "max_value": None}).fit(X)
+    assert 0.87 < coverage(imputer) == pytest.approx(coverage(free), abs=0.01)
 
 
 def stays(n=400):
