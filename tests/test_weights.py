@@ -68,6 +68,14 @@ def test_copies_are_within_one_of_their_due_and_counts_are_evidence():
     assert copies.tolist() == [30, 5, 8, 57] and counted
 
 
+def test_whole_weights_on_one_measurement_and_a_class_are_no_counts():
+    y = np.arange(200) % 2
+    values = np.c_[np.random.default_rng(0).normal(size=200), y]
+    assert not copies_of(np.where(y, 100.0, 900.0), values)[1]
+    doses = np.c_[np.arange(200) // 2, y]
+    assert copies_of(np.where(y, 100.0, 900.0), doses)[1]
+
+
 def test_a_router_passes_weights_where_they_are_requested():
     X, y, weights = hide(correlated(60)), np.arange(60) % 2, 1.0 + np.arange(60) % 4
     with sklearn.config_context(enable_metadata_routing=True):

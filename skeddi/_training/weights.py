@@ -7,14 +7,23 @@ from skeddi._utils.messages import warn
 MAX_COPIES, MAX_ROWS = 6, 50_000  # of a row on average, if that is enough; in all, or the table's
 
 
+def _lists_cells(values: np.ndarray) -> bool:
+    """Whether the rows are a good part of the crossings of the columns' values, each once.
+
+    A column with a value of its own in nearly every row crosses nothing: it is a measurement.
+    """
+    n, sizes = len(values), np.array([len(np.unique(x)) for x in values.T])
+    crossed = np.log(sizes).sum() <= np.log(4 * n) and sizes.max() <= 0.75 * n
+    return bool(crossed) and len(np.unique(values, axis=0)) == n
+
+
 def copies_of(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, bool]:
     """How often each row is repeated, and whether each copy is evidence of its own.
 
-    It is in a contingency table, which has a whole count for each cell, and each cell once.
+    It is in a contingency table, which has a whole count for each cell.
     """
     total, n, whole = weights.sum(), len(weights), not (weights % 1).any()
-    log_cells = sum(np.log(len(np.unique(x))) for x in values.T) if whole else np.inf
-    counted = bool(log_cells <= np.log(4 * n)) and len(np.unique(values, axis=0)) == n
+    counted = whole and _lists_cells(values)
     wanted = np.inf if counted else max(1000, MAX_COPIES * n, total / np.quantile(weights, 0.02))
     most = np.ceil(min(wanted, max(MAX_ROWS, n)))
     if whole and total <= most:
