@@ -5,9 +5,11 @@ of a released format stay as they are.
 """
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from torch import randint
 
 from skeddi import EDDISelector, Flowchart, LongitudinalImputer
 from skeddi.rl import NonSeqZI, SeqPOVAE, Trajectories
@@ -79,8 +81,14 @@ def outputs(estimator):
         numbers += [estimator.encode(ROWS), estimator.score_samples(ROWS), estimator.score(ROWS)]
         numbers += [bound["sodium"] for bound in estimator.impute_interval(ROWS)]
         if estimator.plan_.equations:
-            numbers += [estimator.sample(ROWS, random_state=0)[0][["sodium", "lactate"]]]
+            with mock.patch("torch.randint", _randint):
+                numbers += [estimator.sample(ROWS, random_state=0)[0][["sodium", "lactate"]]]
     return {"exact": exact, "numbers": _flat(numbers)}
+
+
+def _randint(high, size, generator):
+    """What torch 2.13 gives under 2**31. Older versions use 32 bits there, and so other seeds."""
+    return randint(2**62, size, generator=generator) % high
 
 
 def _flat(numbers):
