@@ -72,8 +72,20 @@ def test_whole_weights_on_one_measurement_and_a_class_are_no_counts():
     y = np.arange(200) % 2
     values = np.c_[np.random.default_rng(0).normal(size=200), y]
     assert not copies_of(np.where(y, 100.0, 900.0), values)[1]
-    doses = np.c_[np.arange(200) // 2, y]
-    assert copies_of(np.where(y, 100.0, 900.0), doses)[1]
+    values[::3, 0] = np.nan
+    assert not copies_of(np.where(y, 100.0, 900.0), values)[1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "counts"),
+    [
+        ([[0], [1], [2], [3], [4]], [109, 65, 22, 3, 1]),
+        ([[0, 0], [1, 0], [2, 0], [2, 1], [3, 1], [4, 1]], [50, 50, 25, 25, 50, 50]),
+        ([[0, 0], [0, 1], [1, 0], [1, 1], [np.nan, 0], [np.nan, 1]], [30, 5, 8, 57, 4, 9]),
+    ],
+)
+def test_one_way_sparse_and_gappy_tables_of_counts_are_counts(cells, counts):
+    assert copies_of(np.array(counts, float), np.array(cells, float))[1]
 
 
 def test_a_router_passes_weights_where_they_are_requested():

@@ -10,11 +10,11 @@ MAX_COPIES, MAX_ROWS = 6, 50_000  # of a row on average, if that is enough; in a
 def _lists_cells(values: np.ndarray) -> bool:
     """Whether the rows are a good part of the crossings of the columns' values, each once.
 
-    A column with a value of its own in nearly every row crosses nothing: it is a measurement.
+    A column of many values that are mostly one row's own crosses nothing: it is a measurement.
     """
     n, sizes = len(values), np.array([len(np.unique(x)) for x in values.T])
-    crossed = np.log(sizes).sum() <= np.log(4 * n) and sizes.max() <= 0.75 * n
-    return bool(crossed) and len(np.unique(values, axis=0)) == n
+    crossed = np.log(sizes).sum() <= np.log(4 * n) and sizes.max() <= max(20, 0.75 * n)
+    return bool(crossed) and len(np.unique(np.nan_to_num(values, nan=np.inf), axis=0)) == n
 
 
 def copies_of(weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, bool]:
