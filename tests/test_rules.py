@@ -204,6 +204,14 @@ def test_nothing_is_claimed_from_chance_or_from_few_rows():
         assert [relations(table) for table in tables] == [[]] * len(tables)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_is_no_term_because_its_gaps_hide_the_exceptions(seed):
+    rng = np.random.default_rng(seed)
+    odd, (a, extra, other) = rng.random(600) < 0.04, rng.exponential(size=(3, 600))
+    other = np.where(odd & (rng.random(600) < 0.7), np.nan, other + 3 * odd)
+    assert relations(pd.DataFrame({"a": a, "other": other, "b": a + odd * extra}).round(2)) == []
+
+
 def test_a_few_rounded_values_make_a_lookup_and_no_formula():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"side": rng.integers(60, 72, 500) * 9.0, "other": rng.integers(2, 6, 500)})

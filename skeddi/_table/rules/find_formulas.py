@@ -12,6 +12,7 @@ from skeddi._table.rules.formulas import Product, Sum
 MIN_ROWS, ROWS_PER_TERM = 20, 2  # complete in a formula's columns
 MAX_TERMS, MAX_FACTORS, MAX_ROWS, MAX_FORMULAS = 40, 4, 2000, 100
 SLIPS = 0.02  # the share of rows that may break a formula
+RARE = 0.002  # a term that mends a smaller share of the rows is left out
 MAX_NOISE = 0.1  # rounding that is a larger part of a column's deviation explains nothing
 MAX_FAILURES = 20  # the likeliest results are tried first, and a wide table has many others
 MIN_EVIDENCE = 45  # nats, for a formula that holds only up to rounding
@@ -106,9 +107,18 @@ class _Search:
             rows = rows if best is None else self.rows(columns)  # a rare term explains the slips
         for term in best[-2::-1] if best else ():
             fewer = [column for column in best or () if column != term]
-            if len(fewer) > 1 and (share := self.fit(fewer)[1]) <= min(SLIPS, 2 * least + 0.002):
+            if len(fewer) > 1 and (share := self.fit(fewer)[1]) <= min(SLIPS, 2 * least + RARE):
                 best = fewer
-        return best and [*sorted(best[:-1]), result]
+        return [*sorted(best[:-1]), result] if best and not self._has_idle_term(best) else None
+
+    def _has_idle_term(self, columns: list[int]) -> bool:
+        """One that explains nothing, but whose gaps hide the rows that break the formula."""
+        rows = self.fit(columns)[0]
+        for fewer in ([c for c in columns if c != term] for term in columns[:-1]):
+            slopes = _least_squares(self.design(rows, fewer[:-1]), self.x[rows, columns[-1]])[0]
+            if self.breaks(rows, fewer, slopes).mean() <= RARE:
+                return True
+        return False
 
     def solve(self, columns: list[int], *, logarithms: bool) -> tuple[np.ndarray, float]:
         """The simplest slopes and constant that the rows allow, and the largest miss."""
