@@ -154,15 +154,17 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
     if plan.trajectories and plan.modifier_rate:
         distinct = Entries(*(field[rows.first] for field in rows.entries))
         rows.modifiers = find_modifiers(distinct, rows.bins[rows.first], rows.layout)
+    modified = rows.modifiers is not None and len(rows.modifiers) > 0
+    before = plan.before_planning if modified else plan.before_trajectories
     with meanwhile(run.fit_the_rest):
-        run.train_with_validation(plan.before_trajectories if plan.trajectories else 1)
+        run.train_with_validation(before if plan.trajectories else 1)
     learner = _Learner(replace(policy, network=run.held_out), rows)
     if plan.trajectories:
-        learner.distil(0.25)
-        if plan.planning_trial and rows.modifiers is not None and len(rows.modifiers):
+        learner.distil(1 if modified else 0.25)  # planning compares small differences of gains
+        if plan.planning_trial and modified:
             learner.try_planning()
         learner.record_trajectories()
-        run.train_with_validation(1 - plan.before_trajectories)
+        run.train_with_validation(1 - before)
     policy, members = replace(learner.policy, network=run.held_out), list[Weighted]()
     if plan.ensemble:
         members = fit_members(run.provisional, run)
