@@ -120,7 +120,7 @@ class _Learner:
         """It has random numbers of its own, so a trial that fails changes nothing."""
         rows = copy.copy(self.rows)
         rows.generator = torch.Generator().manual_seed(self.policy.seed)
-        planned = planning.improved(self.policy, rows, self.length, 4, self.plan.planning_states)
+        planned = planning.improved(self.policy, rows, self.length, 4, self.plan.trial_states)
         if Trial(planned.network, rows).favours(planned, self.length):
             self.policy = planned
 

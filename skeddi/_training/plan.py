@@ -147,6 +147,7 @@ class TrainingPlan:
     modifier_rate: float = 0.6  # the share of random masks to which an effect modifier is added
     planning_trial: bool = True  # held-out rows may choose planning, where there is a modifier
     planning_states: int = 2400  # in each round of value iteration
+    trial_states: int = 6000  # in each of the trial's, where noise would refuse planning for good
     trial_rows: int = 500  # of each fold, on which a policy is tried
     planning_z: float = 2.5  # standard errors by which planning must beat the greedy order
     rehearsal_rows: int = 2000  # on which spending is measured
