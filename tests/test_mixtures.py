@@ -184,3 +184,17 @@ def test_they_cost_nothing_on_a_gaussian_table():
     filled = PartialVAEImputer(random_state=0).fit(hide(truth[:1000], 0.2)).transform(X[1000:])
     best = truth[1000:, 1:].sum(1) * 0.8 / (1 + 3 * 0.8)
     assert rmse(filled[:, 0], truth[1000:, 0]) < 1.02 * rmse(best, truth[1000:, 0])
+
+
+@pytest.mark.slow
+def test_they_do_not_drag_a_skewed_columns_interval_off_its_small_values():
+    rng = np.random.default_rng(0)
+    logs = 2 * rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 5))
+    X = hide(np.exp(logs), 0.3)
+    lower, upper = PartialVAEImputer(random_state=0).fit(X).impute_interval(X)
+    # Given k other entries, a logarithm is normal, by the one-factor model.
+    gaps, precision = np.isnan(X), 1 / 4 + (~np.isnan(X)).sum(1, keepdims=True)
+    center = np.nansum(np.log(X), 1, keepdims=True) / precision
+    exact = 2 * np.exp(center) * np.sinh(stats.norm.ppf(0.95) * np.sqrt(1 + 1 / precision))
+    assert 0.87 < ((lower <= np.exp(logs)) & (np.exp(logs) <= upper))[gaps].mean() < 0.94
+    assert np.median(((upper - lower) / exact)[gaps]) == pytest.approx(1, abs=0.15)

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from skeddi._model.binning import KNOTS
-from skeddi._model.layout import IMPOSSIBLE, Block, Layout
+from skeddi._model.layout import IMPOSSIBLE, Block, Layout, interpolate
 from skeddi._model.mixture import Mixture
 from skeddi._model.support import Support
 
 NO_ODDS, ALL_ODDS = -1000.0, 1000.0
+BALANCED = 0.5  # a histogram's short side over its long one, from which it counts as symmetric
 # Past a frontier, for each span: the network's error in z-scores, the Gaussian model's in its own
 # standard deviations, and that of a straight line in z-scores. They are part of the stored format.
 NETWORK_DRIFT, SLOPE_DRIFT, BEND = 0.4, 0.2, 0.3
@@ -222,10 +223,18 @@ class PredictiveDistribution:
 
     @cached_property
     def _offset(self) -> Tensor:
-        """Of the quantiles. Point masses stay where they are."""
+        """Of the quantiles. Point masses stay where they are.
+
+        So does a skewed histogram: its mean moves with its tail, and says little of its short side.
+        """
         if self.bags is None and self.correction is None:
             return self.jump
-        return self.jump + self._move * self.geometry.smooth[self.slots]
+        values, reached = self._curve
+        levels = reached.new_tensor([0.05, 0.5, 0.95]).repeat(len(reached), 1)
+        sides = interpolate(levels, reached, values).diff()
+        balance = sides.amin(1) / sides.amax(1).clamp(min=1e-300)
+        follows = (balance / BALANCED).clamp(max=1).square() * self.geometry.smooth[self.slots]
+        return self.jump + self._move * follows
 
     def mean(self) -> Tensor:
         return self._limited(self._raw(self._center) + self.jump + self._move)
@@ -307,14 +316,16 @@ class PredictiveDistribution:
         return torch.logaddexp(network + (-share).log1p(), linear + share.log())
 
     @cached_property
-    def _mixture(self) -> Mixture:
+    def _curve(self) -> tuple[Tensor, Tensor]:
+        """The histogram's distribution function, as (entries, points) values and levels."""
         p = self.histogram
         steps = torch.linspace(0, 1, KNOTS, dtype=p.dtype, device=p.device)
         reached = ((p.cumsum(1) - p)[..., None] + p[..., None] * steps).flatten(1)
-        curve = (
-            self.geometry.knots.flatten(1)[self.slots] + self._offset[:, None],
-            reached.cummax(1).values,
-        )
+        return self.geometry.knots.flatten(1)[self.slots], reached.cummax(1).values
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        curve = self._curve[0] + self._offset[:, None], self._curve[1]
         center, variance, share = self._normal()
         normal = (
             self._raw(center) + self._offset,
