@@ -212,6 +212,27 @@ def test_a_column_is_no_term_because_its_gaps_hide_the_exceptions(seed):
     assert relations(pd.DataFrame({"a": a, "other": other, "b": a + odd * extra}).round(2)) == []
 
 
+def test_a_sum_outlives_such_a_column():
+    rng = np.random.default_rng(2)
+    odd, (a, b, extra, other) = rng.random(1000) < 0.015, rng.exponential(size=(4, 1000)).round(2)
+    other = np.where(odd & (rng.random(1000) < 0.7), np.nan, other + 3 * odd)
+    X = pd.DataFrame({"a": a, "b": b, "other": other, "t": a + b + odd * extra})
+    assert relations(X.round(2)) == ["t = a + b"]
+
+
+def test_an_outlier_that_meets_a_slip_makes_no_term():
+    a, other = np.random.default_rng(0).exponential(size=(2, 300)).round(2)
+    X = pd.DataFrame({"a": a, "other": other, "b": a})
+    X.loc[0, ["other", "b"]] = 9999, a[0] + 1
+    assert relations(X) == ["b = a"]
+
+
+def test_a_term_within_the_rounding_stays_if_it_makes_the_sum_exact():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.integers(0, 18, 100), "c": rng.integers(0, 2, 100)})
+    assert relations(X.assign(t=X["a"] + X["c"])) == ["t = a + c"]
+
+
 def test_a_few_rounded_values_make_a_lookup_and_no_formula():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"side": rng.integers(60, 72, 500) * 9.0, "other": rng.integers(2, 6, 500)})

@@ -105,20 +105,38 @@ class _Search:
             if share < least / (1 if best is None else 3):
                 best, least = columns, share
             rows = rows if best is None else self.rows(columns)  # a rare term explains the slips
-        for term in best[-2::-1] if best else ():
-            fewer = [column for column in best or () if column != term]
-            if len(fewer) > 1 and (share := self.fit(fewer)[1]) <= min(SLIPS, 2 * least + RARE):
-                best = fewer
-        return [*sorted(best[:-1]), result] if best and not self._has_idle_term(best) else None
+        return best and self._pruned(best, least)
 
-    def _has_idle_term(self, columns: list[int]) -> bool:
-        """One that explains nothing, but whose gaps hide the rows that break the formula."""
-        rows = self.fit(columns)[0]
-        for fewer in ([c for c in columns if c != term] for term in columns[:-1]):
-            slopes = _least_squares(self.design(rows, fewer[:-1]), self.x[rows, columns[-1]])[0]
-            if self.breaks(rows, fewer, slopes).mean() <= RARE:
-                return True
-        return False
+    def _pruned(self, columns: list[int], share: float) -> list[int] | None:
+        """Without the terms that are not needed. `share` of the rows break the formula."""
+        for term in columns[-2::-1]:
+            fewer = [column for column in columns if column != term]
+            most = SLIPS if self._is_idle(columns, term) else min(SLIPS, 2 * share + RARE)
+            if len(fewer) > 1 and self.fit(fewer)[1] <= most:
+                columns = fewer
+        if any(self._is_idle(columns, term) for term in columns[:-1]):
+            return None
+        return [*sorted(columns[:-1]), columns[-1]]
+
+    def _is_idle(self, columns: list[int], term: int) -> bool:
+        """Whether the formula's own rows are fitted as well without the term.
+
+        Such a term only seems to help: its gaps hide the rows that break the formula, or its one
+        outlier meets a slip. Its weight is tiny, so solving for it would give absurd fills.
+        """
+        rows, fewer = self.fit(columns)[0], [column for column in columns if column != term]
+        weights, misses = self._misses(rows, columns)
+        with_it = misses.std() + self.precision[rows, columns[-1]].mean()
+        if abs(abs(weights[columns.index(term)]) - 1) > 0.01:  # some weight mends any one row
+            rows = rows[abs(self._misses(rows, fewer)[1]).argsort()[:-1]]
+        slopes, without = self._misses(rows, fewer)
+        return bool(without.std() <= 2 * with_it and not self.breaks(rows, fewer, slopes).any())
+
+    def _misses(self, rows: np.ndarray, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes and the residuals of least squares."""
+        design, y = self.design(rows, columns[:-1]), self.x[rows, columns[-1]]
+        slopes = _least_squares(design, y)[0]
+        return slopes, y - design @ slopes
 
     def solve(self, columns: list[int], *, logarithms: bool) -> tuple[np.ndarray, float]:
         """The simplest slopes and constant that the rows allow, and the largest miss."""
