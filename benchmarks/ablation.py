@@ -23,6 +23,7 @@ from skeddi._training.bags import KINDS
 from skeddi._training.plan import TrainingPlan
 
 FIRST_SPLIT, N_SPLITS, N_SMALL_SPLITS, SMALL_ROWS = 100, 1, 3, 1100
+FIELDS = ["error", "seconds"]
 Switch = Callable[[], AbstractContextManager[Any]]
 
 
@@ -62,7 +63,6 @@ SWITCHES: dict[str, tuple[Switch, str]] = {
     "no logistic regression": (_without("logistic"), "logistic"),
     "look ahead with the networks alone": (_with(look_ahead="networks"), "trees"),
     "no trajectories": (_with(trajectories=False), "networks"),
-    "no final trajectories": (_with(final_trajectories=False), "networks"),
     "no Gaussian exit": (_with(gaussian_exit=False), "exit"),
     "one network": (_with(n_networks=1), "error"),
     "`max_iter=10`": (_quick, "error"),
@@ -125,10 +125,13 @@ def run_ablation(run: Run) -> None:
 
 def report_ablation(out: Path) -> str:
     lines, key, rows = frame(out, "ablation"), ["job", "table", "split"], {}
-    default = lines[lines["method"] == "default"].set_index(key)[["error", "seconds"]]
+    default = lines[lines["method"] == "default"].set_index(key)
     for (job, method), own in lines[lines["method"] != "default"].groupby(["job", "method"]):
-        ratios = (own.set_index(key)[["error", "seconds"]] / default).dropna()
-        tables = ratios.groupby("table").agg(geometric_mean)
+        ratios = (own.set_index(key)[FIELDS] / default[FIELDS]).dropna()
+        unused = default[default[SWITCHES[method][1]].fillna(0) == 0].index
+        unchanged = pd.DataFrame({"error": 1.0}, unused[unused.isin([job], "job")])
+        by_table = pd.concat([ratios, unchanged]).groupby("table")
+        tables = np.exp(by_table.agg(lambda ratio: np.log(ratio).mean())).dropna()
         error, seconds = (100 * (geometric_mean(tables[field]) - 1) for field in tables)
         worst = tables["error"].sort_values().iloc[[0, -1]]
         ends = [f"{100 * (ratio - 1):+.1f}% {table}" for table, ratio in worst.items()]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import acquisition, imputation, page, synthetic
+from benchmarks import ablation, acquisition, imputation, page, synthetic
 from benchmarks.__main__ import REPORTS, main
 from benchmarks.runs import read
 from skeddi._training import plan
@@ -37,6 +37,20 @@ def test_the_error_counts_hidden_cells_in_standard_deviations():
     task = imputation.Task(test, test, truth, pd.Series({"a": 5.0, "b": 2.0}))
     filled = pd.DataFrame({"a": [1.0, 7, 99], "b": [4.0, 99, 99]})
     assert imputation.numeric_error(task, filled) == pytest.approx((5 / 5 + 4 / 2) / 2)
+
+
+def test_a_split_that_drops_a_mechanism_counts_as_no_change_in_the_ablation(tmp_path):
+    lines = [
+        ("imputation", "used once", 0, "default", 1.0, 2.0, 6),
+        ("imputation", "used once", 0, "no binned mixtures", 1.21, 1.0, None),
+        ("imputation", "used once", 1, "default", 3.0, 2.0, None),
+        ("imputation", "never used", 0, "default", 1.0, 2.0, None),
+        ("acquisition", "used once", 0, "default", 1.0, 2.0, None),
+    ]
+    columns = ["job", "table", "split", "method", "error", "seconds", "binned"]
+    saved = pd.DataFrame(lines, columns=columns)
+    saved.to_json(tmp_path / "ablation.jsonl", orient="records", lines=True)
+    assert "no binned mixtures | +10.0% | -50% | 1 |" in ablation.report_ablation(tmp_path)
 
 
 def test_calibration_error():

@@ -19,7 +19,7 @@ from skeddi._acquisition.trials import Trial
 from skeddi._model.joint import JointModel
 from skeddi._model.layout import Entries
 from skeddi._model.partial_vae import PartialVAE
-from skeddi._predictors.ensemble import Ensemble, Weighted
+from skeddi._predictors.ensemble import Ensemble
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._predictors.weighing import fit_members, shrinkage
 from skeddi._table.questions import Questions
@@ -128,21 +128,17 @@ class _Learner:
         given = self.policy, self.rows, self.length, n_rounds, self.plan.planning_states
         self.policy = planning.improved(*given)
 
-    def rehearse(self, share: float) -> None:
-        """Improve the policy, and let the masks follow it."""
-        self.distil(share)
-        self.plan_ahead(self.policy.planning_head is not None)
-        self.record_trajectories()
-
-    def conclude(self, *, rehearsed: bool = False) -> Policy:
+    def conclude(self) -> Policy:
         """Learn in float32, and give the policy in float64."""
         network = self.policy.network
         self.policy = self.policy.to(torch.float32)
         if self.policy.head is not None:
-            if not rehearsed:
-                self.rehearse(0.5)
+            plans = self.policy.planning_head is not None
             self.distil(0.5)
-            self.plan_ahead(2 * (self.policy.planning_head is not None))
+            self.plan_ahead(plans)
+            self.record_trajectories()  # so that the second half of the states lies on them
+            self.distil(0.5)
+            self.plan_ahead(2 * plans)
         self.order_statically()
         return replace(self.policy.to(torch.float64), network=network)
 
@@ -165,17 +161,11 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
             learner.try_planning()
         learner.record_trajectories()
         run.train_with_validation(1 - before)
-    policy, members = replace(learner.policy, network=run.held_out), list[Weighted]()
-    if plan.ensemble:
-        members = fit_members(run.provisional, run)
-        policy = replace(policy, ensemble=replace(policy.ensemble, members=members))
-    learner = _Learner(policy, rows)
-    if rehearsed := plan.trajectories and plan.final_trajectories:
-        learner.rehearse(0.5)
+    members = fit_members(run.provisional, run) if plan.ensemble else []
     model = run.finish()
     ensemble = Ensemble(NetworkPredictor(model.network, model), members, (), shrinkage(model, run))
-    learner.policy = replace(learner.policy, network=model.network, ensemble=ensemble)
-    policy = learner.conclude(rehearsed=rehearsed)
+    policy = replace(learner.policy, network=model.network, ensemble=ensemble)
+    policy = _Learner(policy, rows).conclude()
     if plan.trajectories:
         policy = replace(policy, realised=Trial(run.held_out, rows).realised(policy))
     return model, policy

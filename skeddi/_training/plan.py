@@ -134,7 +134,6 @@ class TrainingPlan:
     before_trajectories: float = 0.45  # the share of the validated iterations
     before_planning: float = 0.8  # that share with an effect modifier, which is learnt late
     trajectory_rows: int = 6000
-    final_trajectories: bool = True  # the last iterations follow the nearly finished policy
     exploration: float = 0.2  # the scale of the Gumbel noise on log gains, along trajectories
     n_teachers: int = 1  # networks that label a state for the gain head
     max_states: int = 4000
