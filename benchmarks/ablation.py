@@ -129,9 +129,10 @@ def report_ablation(out: Path) -> str:
     for (job, method), own in lines[lines["method"] != "default"].groupby(["job", "method"]):
         ratios = (own.set_index(key)[FIELDS] / default[FIELDS]).dropna()
         unused = default[default[SWITCHES[method][1]].fillna(0) == 0].index
-        unchanged = pd.DataFrame({"error": 1.0}, unused[unused.isin([job], "job")])
-        by_table = pd.concat([ratios, unchanged]).groupby("table")
-        tables = np.exp(by_table.agg(lambda ratio: np.log(ratio).mean())).dropna()
+        unchanged = pd.Series(1.0, unused[unused.isin([job], "job")])
+        tables = ratios.groupby("table").agg(geometric_mean)
+        errors = pd.concat([ratios["error"], unchanged])
+        tables["error"] = errors.groupby("table").agg(geometric_mean)
         error, seconds = (100 * (geometric_mean(tables[field]) - 1) for field in tables)
         worst = tables["error"].sort_values().iloc[[0, -1]]
         ends = [f"{100 * (ratio - 1):+.1f}% {table}" for table, ratio in worst.items()]
