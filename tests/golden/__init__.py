@@ -1,6 +1,6 @@
 """Small stored models of each format, with the outputs that they must keep giving.
 
-`python -m tests.golden` writes those of the current format. It never replaces a folder: the files
+`python -m tests.golden` writes those that the current format lacks. It never replaces a file: those
 of a released format stay as they are.
 """
 
@@ -66,23 +66,27 @@ def outputs(estimator):
         numbers = [table[["height", "kg", "pulse"]] for table in tables]
         numbers += [estimator.score_samples(VISITS), estimator.history(VISITS)["expected_kg"][1:3]]
         return {"exact": exact, "numbers": _flat(numbers)}
-    filled = estimator.transform(ROWS)
+    return _table_outputs(estimator, ROWS[estimator.feature_names_in_])
+
+
+def _table_outputs(estimator, rows):
+    filled = estimator.transform(rows)
     exact = filled.drop(columns=["sodium", "lactate"]).astype(str).to_numpy().tolist()
     numbers = [filled[["sodium", "lactate"]]]
     if isinstance(estimator, EDDISelector):
-        found = estimator.acquire(ROWS)
+        found = estimator.acquire(rows)
         exact += [found.order.tolist(), estimator.static_order_, estimator.interview().ask().name]
-        numbers += [found.cost, estimator.information_gain(ROWS)]
+        numbers += [found.cost, estimator.information_gain(rows)]
         classifies = hasattr(estimator, "classes_")
-        numbers += [found.predict_proba()] if classifies else estimator.predict_interval(ROWS)
+        numbers += [found.predict_proba()] if classifies else estimator.predict_interval(rows)
         if not classifies and estimator.plan_.ensemble:
             numbers += [found.predict()]
     else:
-        numbers += [estimator.encode(ROWS), estimator.score_samples(ROWS), estimator.score(ROWS)]
-        numbers += [bound["sodium"] for bound in estimator.impute_interval(ROWS)]
+        numbers += [estimator.encode(rows), estimator.score_samples(rows), estimator.score(rows)]
+        numbers += [bound["sodium"] for bound in estimator.impute_interval(rows)]
         if estimator.plan_.equations:
             with mock.patch("torch.randint", _randint):
-                numbers += [estimator.sample(ROWS, random_state=0)[0][["sodium", "lactate"]]]
+                numbers += [estimator.sample(rows, random_state=0)[0][["sodium", "lactate"]]]
     return {"exact": exact, "numbers": _flat(numbers)}
 
 

@@ -8,7 +8,52 @@ from skeddi import Flowchart, LongitudinalImputer, save
 from skeddi._utils.state import FORMAT_VERSION
 from skeddi.rl import NonSeqZI, SeqPOVAE
 from tests.golden import FOLDER, episodes, outputs
-from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_selector, ward
+from tests.helpers import (
+    clinic,
+    correlated,
+    hide,
+    quick_bayesian,
+    quick_imputer,
+    quick_selector,
+    ward,
+)
+
+SMALL = {"n_hidden": 8, "n_components": 2}
+
+
+def measurements(n_rows):
+    """Three Gaussian columns. The golden rows' ages, 41 and 70, lie in the tails of the first."""
+    values = [55, 140, 1] + correlated(n_rows, 3, rho=0.6) * [7, 3, 0.2]
+    return pd.DataFrame(values, columns=["age", "sodium", "lactate"])
+
+
+def mechanisms():
+    """Models in which a part that few tables need moves the outputs for the golden rows."""
+    jumping = measurements(3000)
+    jumping["sodium"] += 25 * (jumping["age"] < 42)
+    cut_off = measurements(600)
+    cut_off["lactate"] = cut_off["lactate"].where(cut_off["age"] < 60)
+    limits = {"min_value": {"sodium": 138}, "max_value": {"lactate": 1.2}}
+    linear = measurements(300)
+    sign = np.where(linear["sodium"] / 3 + linear["lactate"] / 0.2 > 140 / 3 + 5, "ill", "well")
+    return {
+        "jump": quick_imputer(**SMALL).fit(hide(jumping, 0.1)),
+        "frontier": quick_imputer(**SMALL).fit(cut_off),
+        "bounded": quick_imputer(**limits, **SMALL).fit(hide(measurements(300), 0.1)),
+        "gaussian_exit": quick_imputer(max_iter="auto", **SMALL).fit(hide(measurements(20_000))),
+        "logistic": quick_selector(imputer=quick_imputer(max_iter=6, **SMALL)).fit(linear, sign),
+    }
+
+
+def former_defaults(X, y):
+    """Models of tables and settings that a later release reads in another way, or refuses."""
+    respelt = X["smoker"].mask(X.index % 5 == 0, "Yes").mask(X.index % 7 == 0, "?")
+    most = dict.fromkeys(["age", "smoker", "pain", "ward", "fever", "sodium", "admitted"], 0.02)
+    partly_priced = {"costs": most, "error_costs": {"ill": 4}}
+    return {
+        "spellings": quick_imputer(**SMALL).fit(X.assign(smoker=respelt)),
+        "partly_priced": quick_selector(imputer=quick_imputer(**SMALL), **partly_priced).fit(X, y),
+    }
 
 
 def main():
@@ -21,44 +66,45 @@ def main():
     clustered = pd.concat([X[:25]] * 8, ignore_index=True)
     clustered["sodium"] += np.random.default_rng(0).normal(size=200)
     clustered["lactate"] *= np.random.default_rng(1).uniform(0.9, 1.1, 200)
-    small = {"n_hidden": 8, "n_components": 2}
     shop = {"feature_groups": {"blood": ["sodium", "lactate"]}, "costs": {"blood": 2}, "budget": 3}
-    paper = quick_imputer(encoder="pnp", readout=False, n_networks=1, **small)
+    paper = quick_imputer(encoder="pnp", readout=False, n_networks=1, **SMALL)
     decides = {"error_costs": {"ill": 60, "well": 20}, "requires": {"lactate": ["age"]}}
     decides |= {"mean_budget": 2, "planning": True}
     belief = {"encoder_layers": (4,), "decoder_layers": (4,), "n_components": 2, "max_iter": 1}
     belief |= {"random_state": 0}
     recurrent = belief | {"fusion_layers": (4,), "n_hidden": 4}
     estimators = {
-        "decisions": quick_selector(imputer=quick_imputer(**small), **decides).fit(X, y),
+        "decisions": quick_selector(imputer=quick_imputer(**SMALL), **decides).fit(X, y),
         "flowchart": Flowchart(quick_selector(**shop), max_leaves=6).fit(X, y),
-        "longitudinal": LongitudinalImputer(quick_imputer(**small), subject="id", time="week").fit(
+        "longitudinal": LongitudinalImputer(quick_imputer(**SMALL), subject="id", time="week").fit(
             ward()
         ),
         "seq_cosine": SeqPOVAE(image_layers="cosine", **recurrent).fit(episodes((3, 13))),
         "seq_vector": SeqPOVAE(**recurrent).fit(episodes((4,))),
         "nonseq": NonSeqZI(image_layers="convolutional", **belief).fit(episodes((5, 3, 2))),
-        "imputer": quick_imputer(add_indicator=True, **small).fit(X),
-        "mixtures": quick_imputer(max_iter=6, **small).fit(clustered),
+        "imputer": quick_imputer(add_indicator=True, **SMALL).fit(X),
+        "mixtures": quick_imputer(max_iter=6, **SMALL).fit(clustered),
         "regression": quick_selector(
-            imputer=quick_imputer(max_iter=6, **small), task="regression"
+            imputer=quick_imputer(max_iter=6, **SMALL), task="regression"
         ).fit(X, 3.0 * (clinic(100)[0]["age"] % 10 > 4)),
-        "rules": quick_imputer(applies_if={"pain": {"smoker": "yes"}}, **small).fit(
+        "rules": quick_imputer(applies_if={"pain": {"smoker": "yes"}}, **SMALL).fit(
             hide(ruled, 0.1)
         ),
-        "bayesian": quick_bayesian(n_weight_samples=2, **small).fit(X),
-        "selector": quick_selector(imputer=quick_imputer(**small), **shop).fit(X, y),
-        "stacked": quick_selector(imputer=quick_imputer(max_iter=6, **small)).fit(X, y),
+        "bayesian": quick_bayesian(n_weight_samples=2, **SMALL).fit(X),
+        "selector": quick_selector(imputer=quick_imputer(**SMALL), **shop).fit(X, y),
+        "stacked": quick_selector(imputer=quick_imputer(max_iter=6, **SMALL)).fit(X, y),
         "look_ahead": quick_selector(
-            imputer=quick_imputer(max_iter=6, **small), gain_head=False
+            imputer=quick_imputer(max_iter=6, **SMALL), gain_head=False
         ).fit(X, y),
         "paper": quick_selector(imputer=paper, task="regression", reward="latent", **shop).fit(
             X, clinic(100)[0]["sodium"]
         ),
     }
     folder = FOLDER / f"format{FORMAT_VERSION}"
-    folder.mkdir()
-    for name, estimator in estimators.items():
+    folder.mkdir(exist_ok=True)
+    for name, estimator in (estimators | mechanisms() | former_defaults(X, y)).items():
+        if (folder / f"{name}.json").exists():
+            continue
         save(estimator, folder / f"{name}.skeddi")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
         (folder / f"{name}.json").write_text(json.dumps(outputs(estimator)) + "\n")
