@@ -8,7 +8,7 @@ import numpy as np
 
 State = dict[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # UPGRADES[v] turns an estimator's state of format v into format v + 1. `_io` fills it.
 UPGRADES: dict[int, Callable[[State], State]] = {}
