@@ -15,6 +15,7 @@ from benchmarks import (
     page,
     paper,
     planning,
+    reading,
     rl,
     speed,
     uncertainty,
@@ -25,6 +26,7 @@ from benchmarks.tables import BUNDLED, FILES
 
 COMMANDS: dict[str, dict[str, Any]] = {
     "imputation": imputation.PARTS,
+    "reading": reading.PARTS,
     "longitudinal": longitudinal.PARTS,
     "acquisition": acquisition.PARTS,
     "decisions": decisions.PARTS | planning.PARTS,

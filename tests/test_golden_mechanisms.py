@@ -1,4 +1,4 @@
-"""The golden files use the parts of a model that few tables need, so a migration must carry them."""
+"""The golden files use the parts of a model that few tables need, which a migration must carry."""
 
 from dataclasses import replace
 

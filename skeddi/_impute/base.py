@@ -8,25 +8,22 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from skeddi._impute import diagnostics
+from skeddi._impute import diagnostics, streaming
 from skeddi._impute.drawing import TableDraw, read_shift
-from skeddi._impute.extremes import warn_of_extremes
 from skeddi._impute.filling import Filler
-from skeddi._impute.fitted import FittedImputer, declared_rules, with_equations, with_relations
+from skeddi._impute.fitted import FittedImputer, fit_imputer
 from skeddi._model.encoders import ENCODERS
 from skeddi._model.joint import JointModel
 from skeddi._table.containers import Table, as_table
 from skeddi._table.estimator import NEWLY_WEIGHTED, TableEstimator
+from skeddi._table.review import later
+from skeddi._table.review.table import review
 from skeddi._table.schema import Schema
-from skeddi._table.suspects import warn_of_totals
 from skeddi._table.weights import weighted_rows
-from skeddi._training import runs
-from skeddi._training.plan import TrainingPlan
-from skeddi._training.weights import copies_of
 from skeddi._utils.checks import check_common, check_number, check_option, seed_from
 from skeddi._utils.chunks import ROWS_PER_TASK, even_chunks, row_chunks, run_tasks
-from skeddi._utils.devices import default_torch, resolve_device
-from skeddi._utils.messages import listing, warn
+from skeddi._utils.devices import default_torch
+from skeddi._utils.messages import listing
 from skeddi._utils.threads import thread_map
 
 _FOR_EACH_CHUNK = (
@@ -36,7 +33,10 @@ _FOR_EACH_CHUNK = (
     "random_state",
     "step_size",
     "friction",
+    "as_is",
 )
+
+Check = Callable[[Schema, list[int]], None]
 
 
 def _apply(
@@ -76,6 +76,7 @@ class BaseImputer(TableEstimator):
         categorical_features: Any = "from_dtype",
         column_kinds: Mapping[Any, str] | None = None,
         missing_values: Any = None,
+        as_is: Any = None,
         min_value: Any = None,
         max_value: Any = None,
         applies_if: Mapping[Any, Any] | None = None,
@@ -96,6 +97,7 @@ class BaseImputer(TableEstimator):
         self.categorical_features = categorical_features
         self.column_kinds = column_kinds
         self.missing_values = missing_values
+        self.as_is = as_is
         self.min_value = min_value
         self.max_value = max_value
         self.applies_if = applies_if
@@ -121,46 +123,36 @@ class BaseImputer(TableEstimator):
         check_common(self)
         return self._params()
 
-    def _infer_schema(self, table: Table, *, streaming: bool = False) -> Schema:
-        schema = Schema.infer(
-            table,
-            categorical_features=self.categorical_features,
-            column_kinds=self.column_kinds,
-            min_value=self.min_value,
-            max_value=self.max_value,
-            missing_values=self.missing_values,
-            streaming=streaming,
-        )
-        if not len(schema.modelled):
-            raise ValueError(
-                f"X has nothing to learn from: each of {listing(schema.names)} is empty or is "
-                "passed through. If it came from a file, check the separator and the header row."
-            )
-        return schema
-
     @default_torch()
     def _fit(
-        self, X: Any, sample_weight: Any, *, streaming: bool, groups: np.ndarray | None = None
+        self,
+        X: Any,
+        sample_weight: Any,
+        *,
+        streaming: bool,
+        groups: np.ndarray | None = None,
+        time: int | None = None,
     ) -> Self:
-        """Rows with the same number in `groups` are held out together."""
-        params, seed = self._checked_params(), seed_from(self.random_state)
+        """`groups` and `time` are for repeated measures: each row's subject, and a column."""
+        params = self._checked_params()
+        seed = seed_from(self.random_state)
         table, kept, weights = weighted_rows(as_table(X), sample_weight)
-        schema = self._infer_schema(table, streaming=streaming)
+        schema = review(table, params, time=time, streaming=streaming)
         values, missing = schema.encode(table)
-        rules = declared_rules(schema, params, values)
-        data = runs.Data.of(values, weights, schema.n_levels)
-        data = data if groups is None else data.grouped(groups[kept])
-        plan = TrainingPlan.for_table(params, *data.shape)
-        if streaming or groups is not None:  # they would go stale, or a class would be one subject
-            plan = replace(plan, mixtures=False, equation_rows=0)
-        with runs.start(plan, data, resolve_device(self.device), seed, self.verbose > 0) as run:
-            model = run.complete().bounded(schema.bounds)
-        warn_of_totals(values[:, model.layout.marginals.ordered])
-        warn_of_extremes(schema, model.layout.marginals, values)
-        rules = with_relations(rules, schema, model, data.values[data.first])
-        record = np.array(run.curve), np.asarray(missing.any(0)), len(values)
-        fitted = FittedImputer(schema, model, plan, *record, rules, run.scores)
-        self._adopt(with_equations(fitted, run))
+        had_missing = np.asarray(missing.any(0))
+        groups = None if groups is None else groups[kept]
+        self._adopt(
+            fit_imputer(
+                schema,
+                values,
+                had_missing,
+                weights,
+                params,
+                seed,
+                streaming=streaming,
+                groups=groups,
+            )
+        )
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -184,11 +176,9 @@ class BaseImputer(TableEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on one more chunk of a table that does not fit in memory.
 
-        The first chunk fixes the column kinds, levels, bins, indicators and calibration, so make
-        it a random sample of the table. Later ones may come in any order. A level that first
-        appears later is no evidence and is never imputed, unless a categorical dtype declared it
-        in the first chunk. Beyond the first chunk's range, only a straight trend is learnt. Both
-        cases warn.
+        The first chunk fixes the column kinds and the indicators. Later ones may come in any
+        order. One that brings a new level, or many values outside the range so far, takes as long
+        as a `fit`: the model is learnt anew, from that chunk and from its own draws.
 
         Parameters
         ----------
@@ -203,43 +193,35 @@ class BaseImputer(TableEstimator):
         """
         if not hasattr(self, "_fitted"):
             return self._fit(X, sample_weight, streaming=True)
-        params, fitted = self._checked_params(), self._fitted
-        self._fitted_with |= {name: params[name] for name in _FOR_EACH_CHUNK if name in params}
-        table, _, weights = weighted_rows(as_table(X), sample_weight)
-        (_, values, missing), fitted_with = self._read(table.native), self._fitted_with
-        self._warn_of_drift(values, missing)
-        model, seed = fitted.model, seed_from(self.random_state) + fitted.n_rows
+        return self._learn_chunk(X, sample_weight)
+
+    def _learn_chunk(self, X: Any, sample_weight: Any, check: Check | None = None) -> Self:
+        """With `check`, the model keeps its bins, and that is told which columns outgrow them."""
+        fitted = self._fitted
+        params = self._checked_params()
+        fitted_with = self._fitted_with
+        fitted_with |= {name: params[name] for name in _FOR_EACH_CHUNK if name in params}
         params |= {"n_networks": fitted.curve.shape[1], "readout": fitted.plan.architecture.readout}
-        rows = values if weights is None else values.repeat(copies_of(weights, values)[0], 0)
-        data = runs.Data(rows, np.arange(len(rows)), fitted.schema.n_levels, model.layout.n_targets)
-        plan = TrainingPlan.for_table(params, *data.shape)
-        model, curve = runs.resume(
-            plan, model, data, len(values), fitted.n_rows, seed, self.verbose > 0
-        )
-        if fitted.model.bags and not model.bags:
-            warn(
-                "This chunk is unlike the rows of fit, so the mixtures that were fitted on those "
-                "are dropped, and fills may be less close. To keep them, fit on all the rows."
-            )
-        whole_curve, n_rows = np.vstack([fitted.curve, curve]), fitted.n_rows + len(values)
-        fitted = replace(fitted, rules=fitted.rules.obeyed_by(values), equations=None)
-        self._adopt(replace(fitted, model=model, curve=whole_curve, n_rows=n_rows))
+        table, _, weights = weighted_rows(as_table(X), sample_weight)
+        table = self._checked_table(table)
+        schema = later.widened(fitted.schema, table, params, streaming.has_few_values(fitted))
+        values = schema.encode(table)[0]
+        outgrown = streaming.outgrown(fitted, schema, values)
+        if check is not None:
+            check(schema, outgrown)
+        learn = streaming.relearnt if outgrown and check is None else streaming.resumed
+        seed = seed_from(self.random_state) + fitted.n_rows
+        self._adopt(learn(fitted, schema, values, weights, params, seed))
         self._fitted_with = fitted_with
         return self
 
-    def _warn_of_drift(self, values: np.ndarray, missing: np.ndarray) -> None:
-        schema, marginals = self._schema, self._fitted.model.layout.marginals
-        outside = ((values < marginals.lowest) | (values > marginals.highest)).sum(0)
-        # By chance alone, a value is outside the range of n others with probability 2 / (n + 1).
-        n_first = np.add.reduceat(marginals.counts, marginals.starts[:-1])
-        drifted = schema.widen(outside[None] > 3 + len(values) * (0.01 + 8 / n_first), False)[0]
-        drifted |= np.array([column.kind == "empty" for column in schema.columns]) & ~missing.all(0)
-        if drifted.any():
-            warn(
-                f"Many values of {listing(schema.names[j] for j in np.flatnonzero(drifted))} lie "
-                "outside what the first chunk had, where only a straight trend can be learnt. "
-                "Start again with a first chunk that is a random sample of the table."
-            )
+    def _read(self, X: Any, *, partly_asked: bool = False) -> tuple[Table, np.ndarray, np.ndarray]:
+        table, values, missing = super()._read(X, partly_asked=partly_asked)
+        if rules := self._fitted.rules.found:
+            marginals = self._fitted.model.layout.marginals
+            seldom_zero = abs(marginals.center) > marginals.scale / 2
+            values = later.without_partial_totals(values, rules, marginals.lowest > 0, seldom_zero)
+        return table, values, missing
 
     def _map(self, method: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
         """`method` of the fitted filler, and of chunks of the arrays' rows."""
@@ -260,6 +242,7 @@ class BaseImputer(TableEstimator):
     def _complete(
         self, table: Table, missing: np.ndarray, estimates: np.ndarray, *, drawn: bool
     ) -> Any:
+        later.refuse_blank_lines(self._schema, table, missing, self._params())
         result = self._schema.restore(table, missing, estimates, drawn=drawn)
         if not self.add_indicator:
             return result

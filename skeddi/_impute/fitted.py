@@ -1,5 +1,6 @@
-"""What an imputer's `fit` leaves, and the steps that follow the training of its model."""
+"""What an imputer's `fit` leaves, and the steps of that fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ import torch
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
+from skeddi._impute.extremes import warn_of_extremes
 from skeddi._impute.filling import Filler
 from skeddi._io import models as stored
 from skeddi._io.rules import read_rules, rules_state
@@ -20,11 +22,12 @@ from skeddi._table.rules.book import RuleBook
 from skeddi._table.rules.find_formulas import MAX_ROWS
 from skeddi._table.rules.finding import find_relations
 from skeddi._table.schema import Schema
+from skeddi._training import runs
 from skeddi._training.base import Run
 from skeddi._training.equations import fit_equations
 from skeddi._training.plan import TrainingPlan
 from skeddi._training.scores import ColumnScores
-from skeddi._utils.devices import device_is_present
+from skeddi._utils.devices import device_is_present, resolve_device
 from skeddi._utils.state import State, array, as_state
 
 
@@ -78,11 +81,39 @@ class FittedImputer:
         )
 
 
-def declared_rules(schema: Schema, params: dict[str, Any], values: np.ndarray) -> RuleBook:
+def fit_imputer(
+    schema: Schema,
+    values: np.ndarray,
+    had_missing: np.ndarray,
+    weights: np.ndarray | None,
+    params: Mapping[str, Any],
+    seed: int,
+    *,
+    streaming: bool,
+    groups: np.ndarray | None = None,
+) -> FittedImputer:
+    """Rows with the same number in `groups` are held out together."""
+    rules = declared_rules(schema, params, values)
+    data = runs.Data.of(values, weights, schema.n_levels)
+    data = data if groups is None else data.grouped(groups)
+    plan = TrainingPlan.for_table(params, *data.shape)
+    if streaming or groups is not None:  # they would go stale, or a class would be one subject
+        plan = replace(plan, mixtures=False, equation_rows=0)
+    device = resolve_device(params["device"])
+    with runs.start(plan, data, device, seed, params["verbose"] > 0) as run:
+        model = run.complete().bounded(schema.bounds)
+    warn_of_extremes(schema, model.layout.marginals, values)
+    rules = with_relations(rules, schema, model, data.values[data.first])
+    curve = np.array(run.curve)
+    fitted = FittedImputer(schema, model, plan, curve, had_missing, len(values), rules, run.scores)
+    return with_equations(fitted, run)
+
+
+def declared_rules(schema: Schema, params: Mapping[str, Any], values: np.ndarray) -> RuleBook:
     """`values` are the training rows. This is called before training, so that it fails early."""
     conditions = declared.read_applies_if(schema, params["applies_if"], values)
     orders = declared.read_orders(schema, params["min_value"], params["max_value"])
-    suspects.warn_of_skipped_columns(schema, values, rules := RuleBook([*conditions, *orders]))
+    rules = RuleBook([*conditions, *orders])
     suspects.warn_of_broken_rules(schema, values, rules)
     return rules
 

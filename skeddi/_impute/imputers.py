@@ -43,7 +43,13 @@ class PartialVAEImputer(BaseImputer):
         Overrides how columns are read: from a name or position to "continuous", "integer",
         "categorical" or "passthrough".
     missing_values : code, list, dict or None, default=None
-        Entries that count as gaps, beside NaN, such as 999 or "?". A dict gives them by column.
+        Entries that count as gaps, beside NaN, such as 999 or "refused". A dict gives them by
+        column. Empty text, "?" and "n/a" are gaps in any case.
+    as_is : list of names or positions, bool or None, default=None
+        Columns to take at their word: 999 is a value, "?" is a level, "Yes" is not "yes", a blank
+        is a gap to fill, and no later value is too far out. It overrules what `fit` would decide or
+        refuse. The list may also hold "rows", for a row that looks like a line of totals or a
+        blank line, and "y", for a selector's targets. True is for all of these.
     min_value, max_value : number, sequence, dict or None, default=None
         Bounds on imputed values: one for all numeric columns, one a column, or by name. A bound
         truncates the distribution of a gap, and may lie beyond the range seen at `fit`. It may
@@ -66,6 +72,8 @@ class PartialVAEImputer(BaseImputer):
     column_kinds_ : dict
         How each column was read: "continuous", "integer", "temporal", "categorical", "boolean",
         "passthrough" or "empty".
+    column_readings_ : dict
+        The same in words, with all else that `fit` decided about each column.
     relations_ : list of str
         The exact relations that `fit` found, and that fills obey: sums, products, one-hot blocks,
         and columns that fix others.
@@ -160,6 +168,7 @@ class BayesianPartialVAEImputer(BaseImputer):
         categorical_features: Any = "from_dtype",
         column_kinds: Mapping[Any, str] | None = None,
         missing_values: Any = None,
+        as_is: Any = None,
         min_value: Any = None,
         max_value: Any = None,
         applies_if: Mapping[Any, Any] | None = None,
@@ -181,6 +190,7 @@ class BayesianPartialVAEImputer(BaseImputer):
             categorical_features=categorical_features,
             column_kinds=column_kinds,
             missing_values=missing_values,
+            as_is=as_is,
             min_value=min_value,
             max_value=max_value,
             applies_if=applies_if,

@@ -1,6 +1,6 @@
 """`LongitudinalImputer`: its parameters and methods."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from skeddi._longitudinal.fitted import FittedPanel
 from skeddi._longitudinal.history import history
 from skeddi._longitudinal.keys import Keys
 from skeddi._longitudinal.reading import Reading
+from skeddi._longitudinal.review import pass_through, refuse_outgrown
 from skeddi._longitudinal.roles import Role
 from skeddi._longitudinal.visits import Visits
 from skeddi._table.containers import Table, as_table
@@ -29,7 +30,7 @@ from skeddi._table.weights import weighted_rows
 from skeddi._utils.checks import check_number, check_option, seed_from
 from skeddi._utils.chunks import run_tasks
 from skeddi._utils.devices import default_torch
-from skeddi._utils.messages import locate, locate_all, warn
+from skeddi._utils.messages import warn
 
 Method = Callable[..., np.ndarray]  # of a `VisitFiller`, some `Visits`, their values and gaps
 
@@ -68,7 +69,8 @@ class LongitudinalImputer(TableEstimator):
         held-out subjects. For a constant column it is that of a subject who never had a value.
     relations_ : list of str
         The exact relations within rows that every output obeys.
-    column_kinds_ : dict
+    column_kinds_, column_readings_ : dict
+        How each column is read: its kind, and in words all that `fit` decided about it.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -131,9 +133,10 @@ class LongitudinalImputer(TableEstimator):
                 "learnt about repeated visits, and rows will be filled one by one. Check that "
                 "this is the subject's ID, and that X has a row for each visit."
             )
-        _pass_through(imputer, table, keys)
+        pass_through(imputer, table, keys, visits)
         groups = visits.in_table_order(visits.groups())
-        rows = imputer._fit(table.native, weights, streaming=streaming, groups=groups)._fitted
+        imputer._fit(table.native, weights, streaming=streaming, groups=groups, time=keys.time)
+        rows = imputer._fitted
         rows.had_missing[keys.subject] = False  # an ID may equal the code for a gap
         sample, seed = _sample(imputer, table, visits, weights), seed_from(imputer.random_state)
         self._adopt(fit_panel(rows, keys, sample, params, self.direction == "both", seed))
@@ -160,8 +163,9 @@ class LongitudinalImputer(TableEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on one more chunk of whole subjects.
 
-        The first chunk fixes what it does for a row imputer, and also the constant columns, the
-        trends and the correlation over time. So make it a random sample of the subjects.
+        The first chunk fixes the levels and bins, the constant columns, the trends and the
+        correlation over time. So make it a random sample of the subjects. A later chunk with a new
+        level, or with many values outside the first one's range, is refused.
 
         Parameters
         ----------
@@ -176,8 +180,11 @@ class LongitudinalImputer(TableEstimator):
         if not hasattr(self, "_fitted"):
             return self._fit(X, sample_weight, streaming=True)
         imputer, fitted, fitted_with = self._rows, self._fitted, self._fitted_with
-        table, visits, weights = _weighted(fitted.keys, self._read(X)[0], sample_weight)
-        rows = imputer.partial_fit(table.native, sample_weight=weights)._fitted
+        table, visits, weights = _weighted(
+            fitted.keys, self._checked_table(as_table(X)), sample_weight
+        )
+        check = partial(refuse_outgrown, fitted, imputer)
+        rows = imputer._learn_chunk(table.native, weights, check)._fitted
         seed = seed_from(imputer.random_state) + fitted.rows.n_rows
         sample = _sample(imputer, table, visits, weights)
         self._adopt(resumed(fitted, rows, sample, imputer._checked_params(), seed))
@@ -369,17 +376,6 @@ def _sample(
 ) -> Sample:
     values = imputer._schema.encode(table)[0][visits.rows]
     return Sample(visits, values, None if weights is None else weights[visits.rows])
-
-
-def _pass_through(imputer: BaseImputer, table: Table, keys: Keys) -> None:
-    """Keep the ID from the row imputer, also where it was declared a category for that one."""
-    names, listed = table.names or list(range(table.shape[1])), imputer.categorical_features
-    given: Mapping[Any, str] = imputer.column_kinds or {}
-    kinds = {names[locate(key, names, "column_kinds")]: kind for key, kind in given.items()}
-    imputer.column_kinds = kinds | {names[keys.subject]: "passthrough"}
-    if listed is not None and not (isinstance(listed, str) and listed == "from_dtype"):
-        chosen = set(locate_all(listed, names, "categorical_features")) - {keys.subject}
-        imputer.categorical_features = [j in chosen for j in range(len(names))]
 
 
 publish("skeddi", [LongitudinalImputer])  # a worker may import only this

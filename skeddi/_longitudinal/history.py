@@ -40,7 +40,7 @@ def history(fitted: FittedPanel, table: Table, values: np.ndarray, gaps: np.ndar
         column, source = schema.columns[j], latest[:, slot]
         entries = column.cleaned(table.column(j)).take(visits.rows[source]).reset_index(drop=True)
         found[name := f"last_{column.name}"] = with_missing(entries, source < 0)
-        if not (column.missing_codes and column.kind in NUMERIC_KINDS):  # it may have been text
+        if not (column.date_format or column.changes(table.column(j))):  # else it is a new type
             copied[name] = j
         if dynamics.roles[slot] != Role.CONSTANT:
             since = (now - visits.time[source]) / (DAY if unit in IN_SECONDS else 1)

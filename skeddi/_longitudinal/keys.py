@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from skeddi._longitudinal.visits import Visits
-from skeddi._table import quantities
+from skeddi._table import dates, quantities
 from skeddi._table.codes import read_codes, without_codes
 from skeddi._table.columns import Column, distinct_entries
 from skeddi._table.containers import Table
+from skeddi._table.spelling import text_to_numbers
 from skeddi._utils.messages import listing, locate, plain
 
 SHOWN = 6
@@ -37,7 +38,7 @@ class Keys:
 
     def read(self, table: Table) -> Visits:
         name = (table.names or range(table.shape[1]))[self.subject]
-        ids = without_codes(table.column(self.subject), self.subject_codes, as_numbers=False)
+        ids = without_codes(table.column(self.subject), self.subject_codes)
         subject, distinct = distinct_entries(ids, name)
         blank = [isinstance(entry, str) and not entry.strip() for entry in distinct]
         if (missing := np.array([*blank, True])[subject]).any():
@@ -90,13 +91,18 @@ def _position(key: Any, names: list[Any], parameter: str) -> int:
 
 
 def _clock(name: Any, series: pd.Series, codes: tuple[Any, ...]) -> Column:
-    unit, dtype = quantities.unit_of_dtype(series.dtype), series.dtype
+    dtype = series.dtype
+    unit = quantities.unit_of_dtype(dtype)
     if unit is None:
-        entries = distinct_entries(without_codes(series, codes, as_numbers=True), name)[1]
+        entries = distinct_entries(text_to_numbers(without_codes(series, codes)), name)[1]
         unit = quantities.unit_of_value(entries[0]) if entries else "number"
     if unit is not None:
         kind = "continuous" if unit == "number" else "temporal"
         return Column(name, kind, unit, missing_codes=codes)
+    texts = [entry for entry in entries if isinstance(entry, str)]
+    if len(formats := dates.formats_of(texts)) == 1:
+        unit = "instant" if dates.has_zone(formats[0]) else "datetime"
+        return Column(name, "temporal", unit, missing_codes=codes, date_format=formats[0])
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         levels = tuple(plain(level) for level in dtype.categories)
         return Column(name, "categorical", levels=levels, missing_codes=codes)

@@ -23,9 +23,9 @@ from skeddi._select.fitted import FittedSelector
 from skeddi._select.rehearsal import Rehearsal
 from skeddi._table.containers import Table
 from skeddi._table.questions import Questions
+from skeddi._table.review.table import review
 from skeddi._table.schema import Schema
-from skeddi._table.suspects import warn_of_totals
-from skeddi._table.targets import Targets
+from skeddi._table.targets import Targets, as_columns
 from skeddi._table.weights import weighted_rows
 from skeddi._training import runs
 from skeddi._training.plan import TrainingPlan
@@ -52,7 +52,10 @@ def fit_selector(
     """`params` are the selector's. A frozen `imputer` was fitted on [X | y], and stays as it is."""
     own, (n_rows, n_columns) = imputer._checked_params(), table.shape
     table, kept, weights = weighted_rows(table, sample_weight)
-    joint = imputer._schema if frozen else imputer._infer_schema(table)
+    if frozen:
+        joint = imputer._schema
+    else:
+        joint = review(table, own, targets=as_columns(y, n_rows, kept)[1])
     schema = Schema(joint.columns[:n_columns], joint.named)
     targets = Targets.read(y, schema, n_rows, kept, classifies=classifies)
     if frozen:
@@ -101,7 +104,6 @@ def fit_selector(
             plan, filling, data, goal, device, seed, VERSION, verbose
         )
         model, rows = model.bounded(joint.bounds), rows if filled is None else filled
-        warn_of_totals(values[:, model.layout.marginals.ordered])
         warn_of_extremes(joint, model.layout.marginals, values)
         had_missing = np.r_[missing.any(0), np.zeros(n_targets, bool)]
         rules = with_relations(rules, schema, model, data.values[data.first])

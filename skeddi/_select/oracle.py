@@ -76,7 +76,7 @@ class OracleSource:
         self.index = table.native.index if isinstance(table.native, pd.DataFrame) else None
         if all(column.kind in NUMERIC_KINDS for column in schema.columns):
             self.entries = np.column_stack(
-                [c.read(table.column(j))[0] for j, c in enumerate(schema.columns)]
+                [c.read(table.column(j))[0] for j, c in enumerate(schema.partly_asked.columns)]
             )
         else:
             columns = [table.column(j).to_numpy(object) for j in range(table.shape[1])]
@@ -100,6 +100,7 @@ class OracleSource:
             columns = self._columns(self.answer, len(rows), names)
             values, missing = (np.empty((len(rows), len(names)), kind) for kind in (float, bool))
             for k, (j, series) in enumerate(zip(positions, columns, strict=True)):
+                series = self.schema.columns[j].ticked(series)
                 given, missing[:, k] = self.schema.columns[j].read(series)
                 values[:, k], as_given = (
                     self.schema.columns[j].evidence(given),

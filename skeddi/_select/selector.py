@@ -128,7 +128,8 @@ class EDDISelector(TableEstimator):
         What `fit` chose: the models in use, their weights, and how long they trained. Print it.
         Its public fields are `n_rows`, `n_iter`, `equations`, `gaussian_weights`,
         `predictor_weights` and `planning`. The others may change in a later release.
-    column_kinds_ : dict
+    column_kinds_, column_readings_ : dict
+        How each column is read: its kind, and in words all that `fit` decided about it.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -351,7 +352,7 @@ class EDDISelector(TableEstimator):
         OracleError
             If the oracle fails. The error holds the answers so far.
         """
-        table, values, missing = self._read(X)
+        table, values, missing = self._read(X, partly_asked=oracle is not None)
         if oracle is None and resume is not None:
             raise ValueError("resume goes on with an oracle's run. Pass the oracle too.")
         if oracle is None:
@@ -405,7 +406,7 @@ class EDDISelector(TableEstimator):
             In nats, in the order of `questions_`. 0 for a question with nothing left to buy.
         """
         parts, rules = [], self._rules()
-        for state in self._states(*self._read(X_known)[1:], ROWS_PER_LOOP):
+        for state in self._states(*self._read(X_known, partly_asked=True)[1:], ROWS_PER_LOOP):
             gains = rules.step(state, rows := np.arange(len(state.cost)), {}).gains
             parts.append(gains * rules.questions.with_any(rules.askable(state, rows)))
         return np.concatenate(parts)

@@ -29,22 +29,14 @@ def _listed(given: Any) -> tuple[Any, ...]:
     return tuple(plain(code) for code in codes if not pd.isna(code))
 
 
-def without_codes(series: pd.Series, codes: tuple[Any, ...], *, as_numbers: bool) -> pd.Series:
-    """`series` with gaps for its codes. A code of 999 also matches the text "999", and the reverse.
-
-    A text code makes `read_csv` leave a column of numbers as text, which `as_numbers` undoes.
-    """
+def without_codes(series: pd.Series, codes: tuple[Any, ...]) -> pd.Series:
+    """`series` with gaps for its codes. The code 999 matches the text "999", and the reverse."""
     if not codes:
         return series
     index, entries = pd.factorize(series)
     spellings = {spelling for code in codes for spelling in _spellings(code)}
     coded = np.array([*(_key(plain(entry)) in spellings for entry in entries), False])[index]
-    series = with_missing(series, coded) if coded.any() else series
-    texts = [entry for entry in entries if isinstance(entry, str)]
-    if as_numbers and texts and any(isinstance(code, str) for code in codes):
-        numbers = pd.to_numeric(series.astype(object), errors="coerce").astype(float)
-        return numbers if (numbers.isna() == series.isna()).all() else series
-    return series
+    return with_missing(series, coded) if coded.any() else series
 
 
 def is_code(entry: Any, codes: tuple[Any, ...]) -> bool:

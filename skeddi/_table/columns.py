@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -10,10 +9,18 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
-from skeddi._table import quantities
+from skeddi._table import dates, quantities
 from skeddi._table.codes import without_codes
-from skeddi._table.containers import EXAMPLES
 from skeddi._table.limits import MAX_MAGNITUDE
+from skeddi._table.reach import UNLIMITED, Reach
+from skeddi._table.spelling import (
+    is_placeholder,
+    may_hold_text,
+    spelling,
+    text_to_numbers,
+    texts_where,
+    without_texts,
+)
 from skeddi._utils.messages import listing, plain, warn
 
 NUMERIC_KINDS = ("continuous", "integer")
@@ -84,6 +91,12 @@ class Column:
     zone: str = ""  # whose clock the steps follow
     phase: float = 0.0  # where the steps start: the time of day that every value had
     dated_intervals: bool = False  # its intervals are dates or times, and not NaN
+    literal: bool = True  # "?" is no gap, and "Yes" is not "yes"
+    unticked: Any = None  # what a blank stands for, in a tick box
+    date_format: str = ""  # of dates that are written as text
+    reach: Reach = UNLIMITED
+    computed_from: tuple[int, ...] = ()  # where one of these columns has a gap, it is no evidence
+    notes: tuple[str, ...] = ()  # what the review decided, in words
 
     @property
     def modelled(self) -> bool:
@@ -93,8 +106,54 @@ class Column:
     def codes(self) -> dict[Any, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
+    @cached_property
+    def _codes_by_spelling(self) -> dict[str, int]:
+        return {spelling(level): code for code, level in enumerate(self.levels)}
+
+    def code_of(self, entry: Any) -> int | None:
+        """The position of an entry among the levels, if it is one."""
+        if entry in self.codes or self.literal:
+            return self.codes.get(entry)
+        return self._codes_by_spelling.get(spelling(entry))
+
+    def ticked(self, series: pd.Series) -> pd.Series:
+        """A tick box with its blanks written out. Any other column is returned as it is."""
+        if self.unticked is None:
+            return series
+        blank = find_missing(series) | texts_where(series, lambda text: not text.strip())
+        if blank.all():  # then its dtype is an accident
+            return pd.Series([self.unticked] * len(series))
+        return _write(series, blank, [self.unticked] * int(blank.sum()))
+
+    def with_gaps(self, series: pd.Series) -> pd.Series:
+        """`series` with a gap for all that stands for one, and no other gap."""
+        series = without_codes(self.ticked(series), self.missing_codes)
+        return series if self.literal else without_texts(series, self._stands_for_a_gap)
+
+    def _stands_for_a_gap(self, text: str) -> bool:
+        is_gap = is_placeholder(text, among_quantities=self.kind in ORDERED_KINDS)
+        return is_gap and self.code_of(text) is None
+
     def cleaned(self, series: pd.Series) -> pd.Series:
-        return without_codes(series, self.missing_codes, as_numbers=self.kind in NUMERIC_KINDS)
+        """`with_gaps`, and with the numbers and dates that were written as text parsed."""
+        series = self.with_gaps(series)
+        if self.kind in NUMERIC_KINDS:
+            numbers = text_to_numbers(series)  # "999.0" is the code 999 only once it is parsed
+            return series if numbers is series else without_codes(numbers, self.missing_codes)
+        if not (self.date_format and texts_where(series, bool).any()):
+            return series
+        parsed = dates.parse(series, self.date_format)
+        if (unread := parsed.isna() & series.notna()).any():
+            raise ValueError(
+                f"Column {self.name!r} held dates in the format {self.date_format} at fit, but now "
+                f"holds {listing(series[unread].unique())}. Parse it, with pandas.to_datetime."
+            )
+        return parsed
+
+    def changes(self, series: pd.Series) -> bool:
+        """Whether the output differs from `series` even where no gap is filled."""
+        has_text = self.kind in NUMERIC_KINDS and may_hold_text(series)
+        return self.unticked is not None or bool(has_text and texts_where(series, bool).any())
 
     def encode(self, series: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The column as floats, and its gaps. An entry that is no evidence is NaN but no gap."""
@@ -102,9 +161,31 @@ class Column:
         return self.evidence(values), missing
 
     def evidence(self, values: np.ndarray) -> np.ndarray:
+        """`values`, with NaN for those that the model could only misread."""
+        return self._within_reach(values) if self.constant is None else self._only_constant(values)
+
+    def _within_reach(self, values: np.ndarray) -> np.ndarray:
+        """The model caps what lies far outside, which suits a slip but not a change of units."""
+        if codes := self.reach.codes(values):
+            warn(
+                f"Column {self.name!r} holds {listing(codes)}, which looks like a code and is far "
+                "from the values at fit. It is kept, but not used as evidence. To have it filled, "
+                "name it in missing_values."
+            )
+            values = np.where(np.isin(values, codes), np.nan, values)
+        if self.reach.is_exceeded_by(values):
+            far = self.reach.is_far(values)
+            raise ValueError(
+                f"Column {self.name!r} has {far.sum():,} values far outside those at fit, such as "
+                f"{listing(values[far][:3])}. If its units have changed, convert it. If the values "
+                f"are right, fit on such rows too, or give the imputer as_is=[{self.name!r}] and "
+                "fit again."
+            )
+        return values
+
+    def _only_constant(self, values: np.ndarray) -> np.ndarray:
         """A model that saw one value knows only whether it is there, and would read 0 as 1."""
-        if self.constant is None:
-            return values
+        assert self.constant is not None
         rounding = 1e-6 * abs(self.constant) * (self.unit == "number")
         other = abs(values - self.constant) > rounding
         # A sparse count is often all zeros at fit, and its rare other values are no news.
@@ -118,26 +199,30 @@ class Column:
         return np.where(other, np.nan, values)
 
     def read(self, series: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        series = self.cleaned(series)
+        values, missing = self.to_floats(self.cleaned(series))
+        check_magnitude(values, self.name)
+        return values, missing
+
+    def to_floats(self, series: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Of a cleaned series, with its gaps."""
         if not self.modelled:
             return np.full(len(series), np.nan), find_missing(series)
         if self.kind in ORDERED_KINDS and quantities.unit_of_dtype(series.dtype) == self.unit:
             values = quantities.series_to_floats(series)
-            check_magnitude(values, self.name)
             return values, np.isnan(values)
         index, entries = distinct_entries(series, self.name)
         read = self._read_levels if self.kind in LEVEL_KINDS else self._read_quantities
         values = np.array([*read(entries), np.nan])[index]
-        check_magnitude(values, self.name)
         return values, index < 0
 
     def _read_levels(self, entries: list[Any]) -> list[float]:
-        if unseen := [entry for entry in entries if entry not in self.codes]:
+        codes = [self.code_of(entry) for entry in entries]
+        if unseen := [entry for entry, code in zip(entries, codes, strict=True) if code is None]:
             warn(
                 f"Column {self.name!r} holds levels not seen at fit: {listing(unseen)}. They are "
                 f"kept, but not used as evidence. The known levels are {listing(self.levels)}."
             )
-        return [self.codes.get(entry, np.nan) for entry in entries]
+        return [np.nan if code is None else code for code in codes]
 
     def _read_quantities(self, entries: list[Any]) -> list[float]:
         values = [self.read_quantity(entry) for entry in entries]
@@ -187,10 +272,12 @@ class Column:
 
     def fill(self, series: pd.Series, where: np.ndarray, values: np.ndarray) -> pd.Series:
         """`series` with `values` in the entries `where`, in its own dtype if that can be."""
+        series = self.ticked(series)
+        if self.date_format and (texts_where(series, bool).any() or self._is_untyped(series)):
+            texts = self.decode(values).dt.strftime(self.date_format).tolist()
+            return _write(series, where, texts)
         if self.kind in ORDERED_KINDS and quantities.unit_of_dtype(series.dtype) is None:
             series = self.cleaned(series)
-        if self.kind == "empty":
-            return _write(series, where, [self._constant(series)] * len(values))
         blank = bool(find_missing(series).all())
         if self.kind in ORDERED_KINDS and quantities.unit_of_dtype(series.dtype) == self.unit:
             entries = quantities.floats_to_series(values, self.unit, series.dtype)
@@ -206,6 +293,9 @@ class Column:
         whole = self.kind == "integer"
         return _write(series, where, quantities.like_examples(entries, examples, whole=whole))
 
+    def _is_untyped(self, series: pd.Series) -> bool:
+        return series.dtype.kind != "M" and bool(find_missing(series).all())
+
     def _fits(self, dtype: Any) -> bool:
         if isinstance(dtype, np.dtype):
             numbers = self.kind == "categorical" and pd.Series(self.levels).dtype.kind in "iuf"
@@ -217,25 +307,6 @@ class Column:
             return bool(pd.Series(example, dtype=dtype).tolist() == example)
         except (TypeError, ValueError, NotImplementedError):
             return False
-
-    def _constant(self, series: pd.Series) -> Any:
-        """What fills the gaps of a column that had no value at fit: the zero of its type."""
-        dtype = series.dtype
-        if isinstance(dtype, pd.CategoricalDtype):
-            return dtype.categories[0] if len(dtype.categories) else "missing"
-        zero = np.zeros(1).clip(self.lower, self.upper)
-        if unit := quantities.unit_of_dtype(dtype):
-            return quantities.floats_to_series(zero, unit, dtype).iloc[0]
-        example = next(iter(series.dropna()), series.attrs.get("example"))
-        if example is None:
-            example = next((e for word, e in EXAMPLES.items() if word in str(dtype)), 0.0)
-        if isinstance(example, str | bytes):
-            return "missing" if isinstance(example, str) else b"missing"
-        if isinstance(example, bool | Decimal):
-            return type(example)(0)
-        period = isinstance(dtype, pd.PeriodDtype)
-        unit = str(dtype) if period else quantities.unit_of_value(example) or "number"
-        return quantities.floats_to_series(zero, unit).iloc[0]
 
 
 def _write(

@@ -1,10 +1,8 @@
 """One view of pandas frames, other frames and arrays, and the way back to each."""
 
-import datetime as dt
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from decimal import Decimal
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -16,16 +14,6 @@ from scipy import sparse
 
 from skeddi._table.limits import MAX_COLUMNS
 from skeddi._utils.messages import listing, plain
-
-# An entry of the dtypes whose names have these words, for a column that has none to show.
-EXAMPLES = {
-    "str": "",
-    "binary": b"",
-    "bool": False,
-    "decimal": Decimal(0),
-    "date": dt.date.min,
-    "time": dt.time.min,
-}
 
 
 class Table(ABC):
@@ -174,10 +162,7 @@ class NarwhalsTable(Table):
             return pd.Series(utc.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
         if isinstance(dtype, nw.Enum):
             return pd.Series(pd.Categorical(series.to_list(), dtype.categories, ordered=True))
-        entries = pd.Series(series.to_list(), dtype=object)
-        name = str(dtype).lower().replace("categorical", "str")
-        entries.attrs["example"] = next((e for word, e in EXAMPLES.items() if word in name), None)
-        return entries
+        return pd.Series(series.to_list(), dtype=object)
 
     def _series(self, position: int, column: pd.Series) -> nw.Series[Any]:
         old = self.frame[:, position]

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skeddi._base import StoredEstimator
 from skeddi._table.containers import NarwhalsTable, Table, as_table
+from skeddi._table.review.wording import reading_of
 from skeddi._table.schema import Schema
 from skeddi._utils.messages import listing, warn
 
@@ -21,6 +22,7 @@ def describe_columns(schema: Schema) -> dict[str, Any]:
     attributes: dict[str, Any] = {
         "n_features_in_": len(schema.columns),
         "column_kinds_": {column.name: column.kind for column in schema.columns},
+        "column_readings_": {column.name: reading_of(column) for column in schema.columns},
     }
     if all(isinstance(name, str) for name in schema.names):
         attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
@@ -56,19 +58,27 @@ class TableEstimator(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
         table = as_table(result)
         return table.to_pandas() if isinstance(table, NarwhalsTable) else result
 
-    def _read(self, X: Any) -> tuple[Table, np.ndarray, np.ndarray]:
-        """The table, its modelled columns as floats, and its gaps."""
-        schema, table = self._schema, as_table(X)
+    def _checked_table(self, table: Table) -> Table:
+        schema = self._schema
         self._warn_of_changed_parameters()
         schema.check(table, type(self).__name__)
         if not schema.named and table.names not in (None, schema.names):
-            table = as_table(np.asarray(X))  # its names are not those of get_feature_names_out
+            return as_table(np.asarray(table.native))  # get_feature_names_out has other names
+        return table
+
+    def _read(self, X: Any, *, partly_asked: bool = False) -> tuple[Table, np.ndarray, np.ndarray]:
+        """The table, its modelled columns as floats, and its gaps.
+
+        With `partly_asked`, it holds what is known so far, and its gaps may still be asked.
+        """
+        schema = self._schema.partly_asked if partly_asked else self._schema
+        table = self._checked_table(as_table(X))
         values, missing = schema.encode(table)
         self._check_evidence(values)
         return table, values, missing
 
     def _check_evidence(self, values: np.ndarray) -> None:
-        """Evidence is capped far from the training values, which suits a slip but not a shift."""
+        """Say where evidence is capped, in a column that is not refused for lying so far out."""
         lowest, highest = self._fitted.model.layout.marginals.reach[: values.shape[1]].T
         outside, schema = (values < lowest) | (values > highest), self._schema
         for slot in np.flatnonzero(outside.sum(0) > 2 + 0.1 * (~np.isnan(values)).sum(0)):

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from skeddi._table.bounds import column_bounds
 from skeddi._table.columns import Column
 from skeddi._table.quantities import DESCRIPTIONS, conversion
 from skeddi._table.rules.base import Domain, Rule, position, shown
-from skeddi._table.schema import Schema, column_bounds
+from skeddi._table.schema import Schema
 from skeddi._utils.messages import unknown_name
 
 R = TypeVar("R", bound=Rule)

@@ -1,4 +1,4 @@
-"""Columns that can be read, but are not what they seem."""
+"""Declared codes for a gap, the grid of dates, and files that were read in the wrong way."""
 
 import io
 
@@ -18,13 +18,6 @@ def survey(code):
     X = pd.DataFrame((3 + correlated(200, 3)).round().clip(1, 5), columns=list("abc"))
     coded = np.arange(200) % 16 == 0
     return X.assign(a=X["a"].mask(coded, code)), X.assign(a=X["a"].mask(coded))
-
-
-@pytest.mark.parametrize("code", [999, -99, 9, -9999])
-def test_a_code_for_a_gap_is_announced(code):
-    X, _ = survey(code)
-    with pytest.warns(UserWarning, match=f"'a' holds {code} in 13 cells.*missing_values"):
-        quick_imputer(max_iter=1).fit(X)
 
 
 @pytest.mark.parametrize(
@@ -55,16 +48,6 @@ def test_a_selector_takes_a_code_for_an_answer_that_cannot_be_had():
     np.testing.assert_allclose(found, selector.predict_proba(blank[:3]))
 
 
-@pytest.mark.parametrize(
-    ("name", "numbers"), [("record", 1000 + np.arange(240)), ("person", np.arange(240) // 6)]
-)
-def test_whole_numbers_that_count_off_rows_or_subjects_are_announced(name, numbers):
-    X = pd.DataFrame({name: numbers, "x": correlated(240, 1)[:, 0]})
-    with pytest.warns(UserWarning, match=f"'{name}' looks like an ID.*column_kinds"):
-        quick_imputer(max_iter=1).fit(X)
-    quick_imputer(max_iter=1, column_kinds={name: "integer"}).fit(X)
-
-
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/Los_Angeles", "Asia/Kolkata"])
 def test_dates_are_filled_with_local_midnights_and_get_intervals(zone):
     days = pd.Series(pd.date_range("2021-01-01", periods=300, tz=zone))
@@ -76,15 +59,6 @@ def test_dates_are_filled_with_local_midnights_and_get_intervals(zone):
         assert found.dtype == days.dtype
         assert (found == found.dt.normalize()).all()
     assert 0.75 < days.between(lower, upper)[X["day"].isna()].mean() < 1
-
-
-@pytest.mark.parametrize("n_days", [10, 100])
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y", "%Y-%m-%d %H:%M"])
-def test_dates_left_as_text_are_to_be_parsed(form, n_days):
-    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(np.arange(100) % n_days, "D")
-    X = pd.DataFrame({"day": days.strftime(form), "x": correlated(100, 1)[:, 0]})
-    with pytest.warns(UserWarning, match="'day' holds dates as text.*Parse them as dates"):
-        quick_imputer(max_iter=1).fit(X)
 
 
 @pytest.mark.parametrize(("sep", "decimal"), [(";", ","), (";", "."), ("\t", "."), ("|", ".")])
@@ -125,14 +99,6 @@ def test_the_centre_of_a_factorial_design_is_no_line_of_totals():
     assert quick_imputer(max_iter=1).fit(np.array([*corners, [0, 0]])).n_features_in_ == 2
 
 
-def test_a_column_in_new_units_is_announced():
-    X, y = clinic(200)
-    X = hide(X[["sodium", "lactate"]], 0.1)
-    for estimator in (quick_imputer().fit(X), quick_selector().fit(X, y)):
-        with pytest.warns(UserWarning, match="'lactate' has .* far outside"):
-            estimator.transform(X.assign(lactate=X["lactate"] * 90))
-
-
 @pytest.mark.parametrize("separator", [",", ";"])
 def test_a_spreadsheets_separator_line_is_not_taken_for_the_header(separator):
     text = f"sep={separator}\n" + clinic(30)[0].to_csv(index=False, sep=separator)
@@ -140,23 +106,8 @@ def test_a_spreadsheets_separator_line_is_not_taken_for_the_header(separator):
         quick_imputer().fit(pd.read_csv(io.StringIO(text)))
 
 
-def test_a_label_in_two_unicode_forms_is_announced():
-    X = pd.DataFrame(
-        {"town": ["Z\u00fcrich", "Zu\u0308rich", "Bern"] * 10, "x": correlated(30)[:, 0]}
-    )
-    with pytest.warns(UserWarning, match="'town' has levels .* how an accent is encoded"):
-        quick_imputer(max_iter=1).fit(X)
-
-
 def test_a_path_is_not_taken_for_a_table_or_for_a_model(tmp_path):
     with pytest.raises(ValueError, match="read_csv"):
         quick_imputer().fit("patients.csv")
     with pytest.raises(TypeError, match="estimator first"):
         save(tmp_path / "model", quick_imputer())
-
-
-def test_a_line_of_totals_is_announced():
-    X = pd.DataFrame(np.exp(correlated(40)).round(1))
-    X.loc["Total"] = X.sum()
-    with pytest.warns(UserWarning, match="last row is the sum of the others"):
-        quick_imputer(max_iter=1).fit(X)

@@ -1,0 +1,77 @@
+"""Numbers that are no measurements: codes for a gap, and infinity."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from skeddi._table.reach import looks_like_a_code
+from skeddi._table.review.findings import Finding, Reading
+from skeddi._utils.messages import listing
+
+MAX_CODES = 3  # at one end of a column, as in 97, 98 and 99
+NEIGHBOURS = 5  # the nearest real values, which show how dense the column is at that end
+MIN_ABSENT = 8  # values that a gap must lack, to be no chance
+_USUAL_CODES = (999, 9999, 99999, 999999, -99, -999, -9999)  # one cell of these is enough
+
+
+def find_codes(distinct: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Values like 999 and -1 at an end of a column, where no real value is near.
+
+    `distinct` is sorted, and `counts` says how often each occurs.
+    """
+    found = [*_codes_at_start(distinct, counts), *_codes_at_start(distinct[::-1], counts[::-1])]
+    return [int(code) if code.is_integer() else code for code in sorted(found)]
+
+
+def _codes_at_start(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    found: list[float] = []
+    if len(values) and np.array_equal(values, -values[::-1]):  # a scale such as -2, -1, 1, 2
+        return found
+    for k in range(1, min(MAX_CODES + 1, len(values) - 1)):
+        if not looks_like_a_code(values[k - 1]):
+            break
+        recurs = counts[:k].sum() >= 3 or (values[k - 1] in _USUAL_CODES and counts.sum() >= 20)
+        if recurs and _stands_apart(values[k - 1], counts[k - 1], values[k:], counts[k:]):
+            found = values[:k].tolist()
+    return found
+
+
+def _stands_apart(code: float, count: int, rest: np.ndarray, counts: np.ndarray) -> bool:
+    """`rest` starts with the value nearest to the code."""
+    n_far_codes = sum(looks_like_a_code(value) and abs(value) > 50 for value in rest[-MAX_CODES:])
+    rest = rest[: max(2, len(rest) - n_far_codes)]  # those of the column's other end
+    gap = abs(rest[0] - code)
+    if gap >= max(np.ptp(rest), 4):
+        return True
+    step = np.median(abs(np.diff(rest[: NEIGHBOURS + 1])))
+    is_lone_negative = code < 0 <= rest.min() and gap >= 1 and count >= 3
+    if is_lone_negative and (gap > 2 * step or (len(rest) > 10 and count > 3 * counts[0])):
+        return True
+    density = np.median(counts[:NEIGHBOURS])
+    n_absent = (gap / step - 1) * density  # the values that the gap would hold at that density
+    if n_absent < MIN_ABSENT:
+        return False
+    is_spike = count >= max(5, 2 * density)  # as 99 among ages
+    is_scale = len(rest) > 3 and (abs(np.diff(rest)) == 1).all()  # as 9 after 1 to 7
+    return bool(is_spike or (is_scale and min(count, counts[0]) >= MIN_ABSENT))
+
+
+def coded(name: Hashable, codes: list[float], n_cells: int) -> Finding:
+    return Finding(
+        f"Column {name!r} holds {listing(codes)} in {n_cells:,} cells, apart from the rest.",
+        Reading.as_gaps("That is a code for a gap.", name, codes),
+        Reading.as_is("It is a real value.", name),
+    )
+
+
+def infinite(name: Hashable, values: np.ndarray) -> Finding:
+    row = int(np.isinf(values).argmax())
+    return Finding(
+        f"Column {name!r} holds infinity ({values[row]}) in row {row}.",
+        Reading.as_gaps("It stands for a gap.", name, np.unique(values[np.isinf(values)]).tolist()),
+        Reading.of_kind(
+            "It is meant. Replace it with a finite number, or pass the column through.",
+            name,
+            "passthrough",
+        ),
+    )

@@ -1,0 +1,60 @@
+"""Text as people type it: the spellings of one level, and of a gap."""
+
+from collections.abc import Callable
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from skeddi._table.containers import with_missing
+from skeddi._utils.messages import plain
+
+# What forms, spreadsheets, R and SAS write for no value.
+_PLACEHOLDERS = frozenset(
+    ["", "?", "??", "???", ".", "..", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "<na>"]
+) | {"nan", "nat", "null"}
+# Among numbers or dates these are gaps too. Among levels they may be an answer.
+_WORDS_FOR_A_GAP = frozenset(["missing", "unknown"])
+
+
+def spelling(entry: Any) -> str:
+    """What is left of an entry without its case, its spare spaces and its Unicode form."""
+    return " ".join(normalize("NFKC", str(entry)).casefold().split())
+
+
+def is_placeholder(entry: Any, *, among_quantities: bool = False) -> bool:
+    if not isinstance(entry, str):
+        return False
+    text = spelling(entry)
+    return text in _PLACEHOLDERS or (among_quantities and text in _WORDS_FOR_A_GAP)
+
+
+def may_hold_text(series: pd.Series) -> bool:
+    return series.dtype.kind in "OUS"
+
+
+def texts_where(series: pd.Series, test: Callable[[str], bool]) -> np.ndarray:
+    """The cells that hold text which passes the test."""
+    if not may_hold_text(series):
+        return np.zeros(len(series), bool)
+    try:
+        index, entries = pd.factorize(series)
+    except (TypeError, NotImplementedError):  # lists in cells, which reading refuses by name
+        return np.zeros(len(series), bool)
+    passes = [isinstance(entry, str) and test(plain(entry)) for entry in entries]
+    return np.array([*passes, False])[index]
+
+
+def without_texts(series: pd.Series, test: Callable[[str], bool]) -> pd.Series:
+    """`series` with gaps for the text that passes the test."""
+    found = texts_where(series, test)
+    return with_missing(series, found) if found.any() else series
+
+
+def text_to_numbers(series: pd.Series) -> pd.Series:
+    """Floats, if the series holds text and all of it is plain numbers. Otherwise the series."""
+    if not texts_where(series, bool).any():
+        return series
+    numbers = pd.to_numeric(series.astype(object), errors="coerce").astype(float)
+    return numbers if (numbers.isna() == series.isna()).all() else series
