@@ -1,5 +1,6 @@
 """The wrappers that turn a history of partial observations into a belief."""
 
+import copy
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from skeddi.rl._access import Access, Priced, require_steps
 from skeddi.rl._learning import flat_rows
 from skeddi.rl._models import BeliefModel, NonSeqZI, SeqPOVAE
 from skeddi.rl._networks import Memory, kept
+from skeddi.rl._tasks import read_reset_mask
 
 
 class _Tracker:
@@ -28,17 +30,31 @@ class _Tracker:
         self.space = gym.spaces.Box(-np.inf, np.inf, (self.network.design.n_components,))
         self.memory: Memory | None = None
         self.serial = np.zeros(1, int)
+        self.beliefs = torch.zeros(0)
 
     @default_torch()
     @torch.no_grad()
-    def update(self) -> np.ndarray:
-        reading, network = self.access.reading(), self.network
-        require_steps(reading.first | (reading.serial == self.serial + 1))
-        self.serial, rows = reading.serial, np.arange(len(reading.first))
+    def update(self, waiting: np.ndarray | None = None) -> np.ndarray:
+        """`waiting` marks the environments that a reset left out, which keep their beliefs."""
+        reading = self.access.reading()
+        network = self.network
+        if waiting is None:
+            waiting = np.zeros(len(reading.first), bool)
+        n_steps = np.where(waiting, 0, 1)
+        require_steps(reading.first | (reading.serial == self.serial + n_steps))
+        self.serial = reading.serial
+        rows = np.arange(len(reading.first))
         evidence = network.evidence(*(flat_rows(part, rows) for part in reading[:3]))
-        memory = kept(self.memory, torch.as_tensor(~reading.first))
-        states, self.memory = network.filtered(evidence[None], memory)
-        return network.belief(states[0])[0].contiguous().numpy()
+        earlier = kept(self.memory, torch.as_tensor(~reading.first))
+        states, memory = network.filtered(evidence[None], earlier)
+        beliefs = network.belief(states[0])[0].contiguous()
+        if (held := torch.as_tensor(waiting & ~reading.first)).any():
+            beliefs[held] = self.beliefs[held]
+            for part, before in zip(memory or (), earlier or (), strict=True):
+                part[:, held] = before[:, held]
+        self.memory = memory
+        self.beliefs = beliefs
+        return beliefs.numpy().copy()
 
 
 class BeliefObservation(Priced, gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -121,6 +137,29 @@ class VectorBeliefObservation(Priced, VectorObservationWrapper):
         self.metadata = env.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space = self._tracker.space
         self.observation_space = batch_space(self._tracker.space, self.num_envs)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Start an episode in every environment, or in some.
+
+        Parameters
+        ----------
+        seed, options
+            Passed to the environment's `reset`. With the option ``reset_mask``, the environments
+            that it leaves out keep their beliefs.
+
+        Returns
+        -------
+        beliefs : float32 ndarray of shape (n_envs, n_components)
+        info : dict
+        """
+        resetting = read_reset_mask(options, self.num_envs)
+        # A copy, since Gymnasium's vectors take the mask out of the dict.
+        shown, info = self.env.reset(seed=seed, options=copy.copy(options))
+        if resetting.all():
+            return self.observations(shown), info
+        return self._tracker.update(waiting=~resetting), info
 
     def observations(self, observations: Any) -> np.ndarray:
         """The beliefs after the latest step.

@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 
 from skeddi.rl._ball import BouncingBall, quadrants
 from skeddi.rl._sepsis import VITALS, Sepsis
-from skeddi.rl._tasks import METADATA, Task, TaskEnv, TaskVectorEnv
+from skeddi.rl._tasks import METADATA, NO_LIMIT, Task, TaskEnv, TaskVectorEnv
 from skeddi.rl._wrappers import ActiveFeatureAcquisition, VectorActiveFeatureAcquisition
 
 HORIZONS = {"Sepsis": 30, "BouncingBall": 50}
@@ -44,11 +44,13 @@ def vector(
     task: str,
     wrapped: bool,
     num_envs: int,
-    max_episode_steps: int,
+    max_episode_steps: int | None = NO_LIMIT,
     render_mode: str | None = None,
     **options: Any,
 ) -> VectorEnv:
     built, arguments = _parts(task, wrapped, options)
+    if max_episode_steps is None:  # the registered limit, as in gymnasium.make
+        max_episode_steps = HORIZONS[task]
     env = TaskVectorEnv(built, render_mode, num_envs, max_episode_steps)
     return VectorActiveFeatureAcquisition(env, **arguments) if wrapped else env
 

@@ -12,6 +12,8 @@ from skeddi._utils.checks import seed_from
 from skeddi._utils.messages import warn
 from skeddi.rl._playing import Player, Policy
 
+LONGEST_EPISODE = 10_000  # steps, after which an episode is taken never to end
+
 
 def episode_totals(player: Player, policy: Policy, seed: int) -> pd.DataFrame:
     """A row for each episode."""
@@ -36,7 +38,7 @@ def policy_report(
     policy: Any,
     *,
     n_episodes: int = 100,
-    max_steps: int = 10_000,
+    max_steps: int = LONGEST_EPISODE,
     random_state: Any = None,
 ) -> pd.DataFrame:
     """Evaluate a policy, beside the same policy made to buy everything, and nothing.
@@ -55,7 +57,8 @@ def policy_report(
     n_episodes : int, default=100
         How many to play for each row.
     max_steps : int, default=10000
-        An episode is cut off after this many steps, with a warning.
+        At the default, an episode that lasts longer is refused. Any other value scores that many
+        steps of each episode, with a warning if it cuts one off.
     random_state : int, RandomState or Generator, optional
         Seeds the environment, but not a policy that draws its actions.
 
@@ -77,7 +80,8 @@ def policy_report(
     always buy         3.0          5.0   2.0          20.0    5.0            0.0
     never buy          5.0          5.0   0.0           0.0    5.0            0.0
     """
-    player, seed = Player(env, n_episodes, max_steps), seed_from(random_state)
+    player = Player(env, n_episodes, max_steps)
+    seed = seed_from(random_state)
     player.require_own_actions("what they buy cannot be set. Move that wrapper below it.")
     act, rows, n_cut_off = player.batched(policy), {}, 0
     policies: dict[str, Policy] = {
@@ -87,11 +91,17 @@ def policy_report(
     }
     for name, each in policies.items():
         totals = episode_totals(player, each, seed)
+        if player.n_cut_off and max_steps == LONGEST_EPISODE:
+            raise ValueError(
+                f"Episodes of {name!r} had not ended after {LONGEST_EPISODE:,} steps, so their "
+                "returns are unknown. Give another max_steps, to score that many steps of each "
+                "episode, or give the environment a time limit."
+            )
         rows[name] = dict(totals.mean()) | {"net_return_se": totals["net_return"].sem()}
         n_cut_off += player.n_cut_off
     if n_cut_off:
         warn(
             f"{n_cut_off} episodes were cut off at max_steps={max_steps}, so their returns are "
-            "incomplete. Raise max_steps, or give the environment a time limit."
+            "those of that many steps. For whole episodes, raise max_steps."
         )
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 class Sensors:
     reading: Reading
-    n_readings = 0
+    n_readings: int | np.ndarray = 0  # of each environment
 
     def __init__(
         self,
@@ -69,10 +69,30 @@ class Sensors:
             np.r_[np.maximum(high, self.fill_value), np.ones_like(high)],
         )
 
+    @property
+    def known(self) -> np.ndarray:
+        """A mask of the known features, in the shape of an observation."""
+        return np.reshape(self.groups.of_feature == len(self.groups.names), self.shape)
+
     def start(self, values: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         n = len(values)
         chosen = np.zeros((n, len(self.groups.names)), bool)
         return self.read(values, self.resting.repeat(n, 0), chosen, np.zeros(n), np.ones(n, bool))
+
+    def restart(
+        self, values: np.ndarray, resetting: np.ndarray
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Start the marked environments again. The others keep their reading, and report zeros."""
+        earlier = self.reading
+        _, entries = self.start(values)
+        merged = Reading(*map(np.copy, self.reading))
+        for field, before in zip(merged, earlier, strict=True):
+            field[~resetting] = before[~resetting]
+        for entry in entries.values():
+            entry[~resetting] = 0
+        self.reading = merged
+        self.n_readings = merged.serial
+        return self._shown(), entries
 
     def read(
         self,
@@ -90,17 +110,23 @@ class Sensors:
         observed = with_known.take(self.groups.of_feature, axis=1)
         if values.dtype.kind == "f":
             observed &= ~np.isnan(values)
-        self.n_readings += 1
         rewards, cost = np.array(rewards, float), chosen @ self.groups.costs
-        serial = np.full(len(values), self.n_readings)
+        serial = self.n_readings + np.ones(len(values), int)
+        self.n_readings = serial
         self.reading = Reading(
             values, observed, actions.astype(np.float32), first, rewards, cost, serial
         )
+        entries = rewards.copy(), cost.copy(), acquired
+        return self._shown(), dict(zip(INFO_KEYS, entries, strict=True))
+
+    def _shown(self) -> np.ndarray:
+        """The latest reading as the agent sees it: the values, and then the mask."""
+        values = self.reading.values
+        observed = self.reading.observed
         shown = np.empty((len(values), 2, values.shape[1]), np.float32)
         shown[:, 0], shown[:, 1] = self.fill_value, observed.view(np.uint8)
         np.copyto(shown[:, 0], _single(values), where=observed)
-        entries = rewards.copy(), cost.copy(), acquired
-        return shown.reshape(len(values), -1), dict(zip(INFO_KEYS, entries, strict=True))
+        return shown.reshape(len(values), -1)
 
 
 def _single(values: np.ndarray) -> np.ndarray:

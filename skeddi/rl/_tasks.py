@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space
 from skeddi._utils.checks import check_number, check_option
 
 METADATA = {"render_modes": ["rgb_array"], "render_fps": 4}
+NO_LIMIT = -1  # as max_episode_steps, in gymnasium.make
 
 
 class Task(Protocol):
@@ -44,6 +45,19 @@ def _start(task: Task, n: int, rng: np.random.Generator, options: Any) -> np.nda
     if (given.astype(space.dtype) != given).any():
         raise ValueError(f"The option 'state' must hold whole numbers; got {options['state']!r}.")
     return np.broadcast_to(given, (n, *space.shape)).astype(space.dtype)
+
+
+def read_reset_mask(options: Any, n_envs: int) -> np.ndarray:
+    """The environments that a vector's `reset` starts again."""
+    if not options or "reset_mask" not in options:
+        return np.ones(n_envs, bool)
+    mask = np.array(options["reset_mask"])
+    if mask.dtype != bool or mask.shape != (n_envs,) or not mask.any():
+        raise ValueError(
+            f"The option 'reset_mask' must hold a boolean for each of the {n_envs} environments, "
+            f"and at least one True; got {options['reset_mask']!r:.80}."
+        )
+    return mask
 
 
 def _seeds(seeds: Any, n_envs: int) -> tuple[np.ndarray, list[int]]:
@@ -98,14 +112,18 @@ class TaskVectorEnv(VectorEnv):
     ) -> None:
         check_option("render_mode", render_mode, (None, "rgb_array"))
         check_number("num_envs", num_envs, 1, whole=True)
-        check_number("max_episode_steps", max_episode_steps, 1, whole=True)
+        if max_episode_steps != NO_LIMIT:
+            check_number("max_episode_steps", max_episode_steps, 1, whole=True)
         self.metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self._task, self._horizon = task, max_episode_steps
+        self._task = task
+        self._horizon = np.inf if max_episode_steps == NO_LIMIT else max_episode_steps
         self.render_mode, self.num_envs = render_mode, num_envs
         self.single_observation_space = task.observation_space
         self.single_action_space = task.action_space
         self.observation_space = batch_space(task.observation_space, num_envs)
         self.action_space = batch_space(task.action_space, num_envs)
+        self._steps = np.zeros(num_envs, int)
+        self._ended = np.zeros(num_envs, bool)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -113,16 +131,25 @@ class TaskVectorEnv(VectorEnv):
         """The environments share one generator, which a list of seeds seeds jointly.
 
         One whose seed in the list is None draws its start from the generator as it was.
+        With the option "reset_mask", the environments that it leaves out go on as they were.
         """
+        resetting = read_reset_mask(options, self.num_envs)
+        if not resetting.all() and not hasattr(self, "_states"):
+            raise gym.error.ResetNeeded("Reset all the environments before using reset_mask.")
+        options = {key: value for key, value in (options or {}).items() if key != "reset_mask"}
         earlier, unseeded = self.np_random, np.zeros(self.num_envs, bool)
         if isinstance(seed, list | tuple) or np.ndim(seed):
             unseeded, given = _seeds(seed, self.num_envs)
             self.np_random, seed = np.random.default_rng(given) if given else earlier, None
         super().reset(seed=seed)
-        self._states = _start(self._task, self.num_envs, self.np_random, options)
+        states = _start(self._task, self.num_envs, self.np_random, options)
         if unseeded.any() and not unseeded.all():
-            self._states[unseeded] = _start(self._task, self.num_envs, earlier, options)[unseeded]
-        self._steps, self._ended = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)
+            states[unseeded] = _start(self._task, self.num_envs, earlier, options)[unseeded]
+        if not resetting.all():
+            states[~resetting] = self._states[~resetting]
+        self._states: np.ndarray = states
+        self._steps[resetting] = 0
+        self._ended[resetting] = False
         return self._task.observe(self._states), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:

@@ -1,16 +1,19 @@
 """The wrappers that make observations cost something."""
 
+import copy
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from skeddi._base import PUBLIC
 from skeddi.rl._access import Access, Priced, layers, require_next_step
+from skeddi.rl._recording import has_numbered_groups, plain_arguments
 from skeddi.rl._sensors import Reading, Sensors
+from skeddi.rl._tasks import TaskVectorEnv, read_reset_mask
 
 
 class ActiveFeatureAcquisition(Priced, gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -33,7 +36,8 @@ class ActiveFeatureAcquisition(Priced, gym.Wrapper, gym.utils.RecordConstructorA
         [-1, 1] for each group, which is acquired if that is above 0.
     costs : float, list or dict
         In units of reward: one price for all groups, one for each in order, or one for each name.
-        A group that a dict leaves out costs 1, with a warning. `set_costs` changes them.
+        A dict that names most groups must name them all. If it names half or fewer, the others
+        cost 1, with a warning. `set_costs` changes them.
     feature_groups : dict or list, optional
         Features that are bought together. A group is a list of positions in the flattened
         observation, or a boolean mask over its leading axes. Each other feature is a group of its
@@ -92,10 +96,13 @@ class ActiveFeatureAcquisition(Priced, gym.Wrapper, gym.utils.RecordConstructorA
             "discrete_action": discrete_action,
             "keep_info": keep_info,
         }
+        options = plain_arguments(options)
+        self._sensors = Sensors(env.observation_space, env.action_space, **options)
+        if known_features is not None and has_numbered_groups(feature_groups):
+            options["known_features"] = self._sensors.known.tolist()
         self.__module__ = PUBLIC.get(type(self), self.__module__)  # which a stored spec names
         gym.utils.RecordConstructorArgs.__init__(self, **options)
         gym.Wrapper.__init__(self, env)
-        self._sensors = Sensors(env.observation_space, env.action_space, **options)
         self.observation_space, self.action_space = self._sensors.space, self._sensors.actions.space
         self.group_names: tuple[Hashable, ...] = self._sensors.groups.names
         self._access = Access(self)
@@ -206,33 +213,51 @@ class VectorActiveFeatureAcquisition(Priced, VectorWrapper):
         self._access = Access(self)
         self._ended = np.zeros(self.num_envs, bool)
 
-    def _info(self, inner: dict[str, Any], own: dict[str, np.ndarray]) -> dict[str, Any]:
+    def _info(
+        self, inner: dict[str, Any], own: dict[str, np.ndarray], reporting: np.ndarray
+    ) -> dict[str, Any]:
         """Gymnasium marks which environments have a key under that key with an underscore."""
         keys = [prefix + key for key in self._sensors.keep_info for prefix in ("", "_")]
         kept = {key: inner[key] for key in keys if key in inner}
-        return kept | own | {f"_{key}": np.ones(self.num_envs, bool) for key in own}
+        return kept | own | {f"_{key}": reporting.copy() for key in own}
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Start an episode in every environment.
+        """Start an episode in every environment, or in some.
 
         Parameters
         ----------
         seed, options
-            Passed to the environment's `reset`.
+            Passed to the environment's `reset`. With the option ``reset_mask``, the environments
+            that it leaves out show their last observation again.
 
         Returns
         -------
         observation : float32 ndarray of shape (n_envs, 2 * n_features)
         info : dict
         """
-        if options and "reset_mask" in options:
-            raise ValueError("reset_mask is not supported: all environments reset together.")
-        values, inner = self.env.reset(seed=seed, options=options)
-        self._ended = np.zeros(self.num_envs, bool)
-        shown, own = self._sensors.start(np.asarray(values))
-        return shown, self._info(inner, own)
+        resetting = read_reset_mask(options, self.num_envs)
+        if not resetting.all():
+            self._require_partial_reset()
+        # A copy, since Gymnasium's vectors take the mask out of the dict.
+        values, inner = self.env.reset(seed=seed, options=copy.copy(options))
+        self._ended = self._ended & ~resetting
+        if resetting.all():
+            shown, own = self._sensors.start(np.asarray(values))
+        else:
+            shown, own = self._sensors.restart(np.asarray(values), resetting)
+        return shown, self._info(inner, own, resetting)
+
+    def _require_partial_reset(self) -> None:
+        # Other vectors, such as Gymnasium's own CartPole, ignore the mask and reset everything.
+        if not isinstance(self.unwrapped, SyncVectorEnv | AsyncVectorEnv | TaskVectorEnv):
+            raise ValueError(
+                f"{type(self.unwrapped).__name__} is not known to obey reset_mask. Build the "
+                "environment with vectorization_mode='sync' or 'async'."
+            )
+        if not hasattr(self._sensors, "reading"):
+            raise gym.error.ResetNeeded("Reset all the environments before using reset_mask.")
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """Take one joint action in each environment.
@@ -253,4 +278,5 @@ class VectorActiveFeatureAcquisition(Priced, VectorWrapper):
         shown, own = self._sensors.read(np.asarray(values), controls, chosen, rewards, self._ended)
         self._ended = np.logical_or(terminated, truncated)
         net = own["task_reward"] - own["acquisition_cost"]
-        return shown, net, terminated, truncated, self._info(inner, own)
+        info = self._info(inner, own, np.ones(self.num_envs, bool))
+        return shown, net, terminated, truncated, info

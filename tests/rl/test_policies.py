@@ -109,6 +109,13 @@ def test_the_report_agrees_with_the_exact_values_of_a_blind_treatment():
     assert report.loc["never buy", "net_return_se"] == pytest.approx(deviation / 4000**0.5, 0.05)
 
 
+@pytest.mark.slow
+def test_the_report_refuses_episodes_that_do_not_end():
+    env = ActiveFeatureAcquisition(Noise(length=-1), costs=0)
+    with pytest.raises(ValueError, match="had not ended after 10,000 steps"):
+        policy_report(env, lambda *_: [0] * 5, n_episodes=1)
+
+
 def test_the_report_warns_of_episodes_that_it_cut_off():
     env = ActiveFeatureAcquisition(Noise(), costs=0)
     with pytest.warns(UserWarning, match="6 episodes were cut off at max_steps=2"):

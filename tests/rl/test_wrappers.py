@@ -133,6 +133,17 @@ def test_a_feature_without_a_price_costs_one_as_in_the_selector():
     assert env.step([0, 1, 1, 0, 0])[4]["acquisition_cost"] == 1.25
 
 
+def test_costs_that_name_most_groups_must_name_them_all():
+    with pytest.raises(ValueError, match="names most groups, but not 3"):
+        ActiveFeatureAcquisition(Noise(), costs={0: 0.1, 1: 0.1, 2: 0.1})
+    vitals = {"heart_rate": 0.1, "oxygen": 0.1, "glucose": 0.1}
+    with pytest.raises(ValueError, match="but not 'blood_pressure'"):
+        gym.make_vec("skeddi/SepsisAcquisition-v0", 2, costs=vitals)
+    env = ActiveFeatureAcquisition(Noise(), costs={0: 0.1, 1: 0.2, 2: 0.3}, known_features=[3])
+    env.set_costs({0: 0.5, 1: 0.5})
+    assert env.costs.tolist() == [0.5, 0.5, 0.3]
+
+
 def test_a_vector_that_resets_on_the_same_step_is_refused():
     inner = SyncVectorEnv([Noise], autoreset_mode=AutoresetMode.SAME_STEP)
     with pytest.raises(ValueError, match="NEXT_STEP"):
