@@ -131,9 +131,9 @@ def test_fits_pool_as_in_mice(fit, dof, expected):
     [
         (["x", "z"], 5, 57, (6.17172, 45.10023, 0.004273736)),
         ([2, "x"], 5, 20, (6.17172, 16.30907, 0.01009979)),
-        (("x", "z"), 5, None, (6.17172, 297.1554, 0.002364993)),
+        (("x", "z"), 5, np.inf, (6.17172, 297.1554, 0.002364993)),
         (np.array([1, 2]), 3, np.inf, (6.27345, 215.1303, 0.002248877)),
-        ("z", 5, None, (0.179041, 203.856, 0.6726447)),
+        ("z", 5, np.inf, (0.179041, 203.856, 0.6726447)),
     ],
 )
 def test_the_joint_test_is_mice_s(names, n_draws, dof, expected):
@@ -153,7 +153,7 @@ def test_the_joint_test_where_reiter_s_formula_has_no_answer():
 @pytest.mark.filterwarnings("ignore:The estimates are the same")
 def test_without_gaps_the_joint_test_is_the_usual_one():
     usual = OLS[0].wald_test("x = 0, z = 0", use_f=False, scalar=True)
-    test = pool([OLS[0]] * 4).wald_test(["x", "z"])
+    test = pool([OLS[0]] * 4, dof_complete=np.inf).wald_test(["x", "z"])
     assert test.dof == np.inf
     assert (2 * test.statistic, test.p_value) == pytest.approx((usual.statistic, usual.pvalue))
 
@@ -181,7 +181,8 @@ def test_terms_are_matched_by_label():
     pd.testing.assert_frame_equal(pool(fits).covariance, expected.covariance)
     bare = pool([f.params for f in fits], [f.cov_params().to_numpy() for f in fits])
     pd.testing.assert_frame_equal(bare.covariance, expected.covariance)
-    some = pool([f.params[["z", "x"]] for f in fits], [f.cov_params() for f in fits])
+    params = [f.params[["z", "x"]] for f in fits]
+    some = pool(params, [f.cov_params() for f in fits], dof_complete=57)
     pd.testing.assert_frame_equal(some.to_frame(), expected.to_frame().loc[["z", "x"]])
 
 
@@ -218,7 +219,7 @@ def test_a_mixed_model():
     tables = [table.assign(y=table["y"] + table["group"]) for table in TABLES[:2]]
     fits = [smf.mixedlm("y ~ x", table, groups="group").fit() for table in tables]
     fixed = pool([f.fe_params for f in fits], [f.cov_params() for f in fits])
-    pd.testing.assert_frame_equal(pool(tuple(fits)).to_frame()[:2], fixed.to_frame())
+    pd.testing.assert_frame_equal(pool(tuple(fits)).to_frame(), fixed.to_frame())
 
 
 PARAMS, COVARIANCE = OLS[0].params, OLS[0].cov_params()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skeddi._impute.fits import is_fit, read_fits
 from skeddi._utils.messages import listing
 
 
@@ -17,6 +18,7 @@ class Analyses(NamedTuple):
     mean_covariance: np.ndarray | None  # None if only variances were given
     terms: pd.Index | None  # None if the estimates have no labels
     first: Any  # the first estimate, whose form the results take
+    dof_complete: float  # that fitted results state; infinite for a large sample
 
 
 def flat(values: Any) -> np.ndarray:
@@ -44,9 +46,10 @@ def read_analyses(estimates: Any, variances: Any) -> Analyses:
     estimates = _per_table(estimates, "estimates")
     if (m := len(estimates)) < 2:
         raise ValueError(f"estimates must come from at least 2 completed tables; got {m}.")
+    dof_complete = np.inf
     if variances is None:
-        estimates, variances = zip(*map(_from_fit, estimates, range(m)), strict=True)
-    elif any(map(_is_fit, estimates)):
+        estimates, variances, dof_complete = read_fits(estimates)
+    elif any(map(is_fit, estimates)):
         raise ValueError("Fitted results have their own covariances. Leave variances out.")
     variances = _per_table(variances, "variances")
     if len(variances) != m:
@@ -77,8 +80,9 @@ def read_analyses(estimates: Any, variances: Any) -> Analyses:
             )
         _check_values(q[i], u[i], terms, i)
     if u[0].ndim == 1:
-        return Analyses(np.array(q), np.array(u), None, terms, first)
-    return Analyses(np.array(q), np.array([c.diagonal() for c in u]), np.mean(u, 0), terms, first)
+        return Analyses(np.array(q), np.array(u), None, terms, first, dof_complete)
+    diagonals = np.array([covariance.diagonal() for covariance in u])
+    return Analyses(np.array(q), diagonals, np.mean(u, 0), terms, first, dof_complete)
 
 
 def _per_table(given: Any, name: str) -> list[Any]:
@@ -92,28 +96,6 @@ def _per_table(given: Any, name: str) -> list[Any]:
             f"one {type(given).__name__}."
         )
     return list(values)
-
-
-def _is_fit(value: Any) -> bool:
-    return hasattr(value, "params") and callable(getattr(value, "cov_params", None))
-
-
-def _from_fit(fit: Any, i: int) -> tuple[Any, Any]:
-    if not _is_fit(fit):
-        raise ValueError(
-            "Without variances, each item must be a fitted result with params and cov_params(), "
-            f"but item {i} has the type {type(fit).__name__}. Give what the model's fit() returns, "
-            "or give the squared standard errors as variances."
-        )
-    estimate, covariance = fit.params, fit.cov_params()
-    if np.ndim(estimate) == 2 and isinstance(covariance, np.ndarray) and hasattr(fit, "bse"):
-        # A vector autoregression lists its table row by row, and without labels only bse tells.
-        by_row = flat(np.arange(np.size(estimate)).reshape(np.shape(estimate))).astype(int)
-        if covariance.shape == (len(by_row), len(by_row)):
-            diagonal, expected = covariance.diagonal(), flat(fit.bse) ** 2
-            if abs(diagonal[by_row] - expected).sum() < abs(diagonal - expected).sum():
-                covariance = covariance[np.ix_(by_row, by_row)]
-    return estimate, covariance
 
 
 def _numeric(estimate: Any, i: int) -> Any:

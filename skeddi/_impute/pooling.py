@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from skeddi._impute.analyses import flat, like, read_analyses, table_terms
-from skeddi._impute.wald import WaldTest, d1, term_positions
+from skeddi._impute.terms import term_positions
+from skeddi._impute.wald import WaldTest, d1
 from skeddi._utils.checks import check_number
 from skeddi._utils.messages import warn
 
@@ -139,7 +140,7 @@ class PooledEstimate:
         """Test that several terms are all 0, such as the levels of one category.
 
         This is the statistic D1 of Li, Raghunathan and Rubin (1991), which assumes that the gaps
-        cost each tested term about the same fraction of its information. If `pool` was given
+        cost each tested term about the same fraction of its information. With a finite
         `dof_complete`, the degrees of freedom are Reiter's (2007). His formula needs
         `n_terms * (n_draws - 1) > 4` and more than a few residual degrees of freedom; otherwise
         the large-sample ones are reduced by Barnard and Rubin's rule.
@@ -166,8 +167,10 @@ class PooledEstimate:
         >>> round(test.statistic, 3), round(test.p_value, 3)
         (1.714, 0.233)
         """
-        terms, joint = self._terms(), getattr(self, "_joint", None)
-        chosen = term_positions(names, terms, table=np.ndim(self.estimate) == 2)
+        terms = self._terms()
+        joint = getattr(self, "_joint", None)
+        columns = pd.DataFrame(self.estimate).columns if np.ndim(self.estimate) == 2 else None
+        chosen = term_positions(names, terms, columns)
         if joint is None:
             raise ValueError(
                 "wald_test needs each table's estimates, which this PooledEstimate does not hold. "
@@ -201,15 +204,17 @@ def pool(
     estimates : iterable with an item for each completed table
         Fitted results that have `params` and `cov_params()`, as statsmodels' do. Or the estimates
         themselves: numbers, vectors, or a multinomial model's tables with a column for each
-        outcome. Terms that have labels are matched by label.
+        outcome. Terms that have labels, or names in `model.exog_names`, are matched by them. Of
+        a mixed model, the fixed effects are pooled.
     variances : iterable with an item for each completed table, or None, default=None
         The *squared* standard errors, shaped like the estimates, or the covariance matrices,
         which a joint test needs. A table's covariance without labels is read column by column.
         Leave it out for fitted results.
     dof_complete : float or None, default=None
         The degrees of freedom that the analysis would have without gaps, such as rows minus
-        parameters, for Barnard and Rubin's correction. None is a large sample, for fitted results
-        too: for a linear model, give `fits[0].df_resid`.
+        parameters, for Barnard and Rubin's correction. None takes them from fitted results that
+        use t tests or estimate a residual scale, as least squares does: `df_resid`, or the
+        clusters less 1. Otherwise None is a large sample, as `numpy.inf` always is.
     coverage : float, default=0.95
 
     Returns
@@ -226,10 +231,10 @@ def pool(
     check_number("coverage", coverage, 0, 1, strict=True)
     if dof_complete is not None and dof_complete != np.inf:
         check_number("dof_complete", dof_complete, 0, strict=True)
-        dof_complete = float(dof_complete)
-    else:
-        dof_complete = None
     analyses = read_analyses(estimates, variances)
+    if dof_complete is None:
+        dof_complete = analyses.dof_complete
+    dof_complete = None if dof_complete == np.inf else float(dof_complete)
     q, m = analyses.estimates, len(analyses.estimates)
 
     estimate, within = q.mean(0), analyses.variances.mean(0)

@@ -1,16 +1,12 @@
 """The multivariate Wald test after multiple imputation, D1."""
 
-import re
-from collections.abc import Hashable
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skeddi._utils.messages import listing, plain, unknown_name
+from skeddi._utils.messages import listing
 
 # Of a correlation matrix. A covariance from a pseudo-inverse is singular only up to rounding.
 MIN_EIGENVALUE = 1e-12
@@ -25,49 +21,6 @@ class WaldTest:
     n_terms: int
     dof: float
     p_value: float
-
-
-def term_positions(names: Any, terms: pd.Index, *, table: bool) -> list[int]:
-    """Where any term is named by an integer, an integer is always a name."""
-    labels = list(terms)
-    if isinstance(names, str) or not np.iterable(names) or _is_label(names, labels):
-        names = [names]
-    by_position = not any(isinstance(label, Integral) for label in labels)
-    rows = [term for _, term in labels] if table else []
-    positions: list[int] = []
-    for name in names:
-        if isinstance(name, bool | np.bool_) or not isinstance(name, Hashable):
-            raise ValueError(f"names must hold the names or positions of terms; got {name!r}.")
-        if _is_label(name, labels):
-            positions.append(labels.index(plain(name)))
-        elif isinstance(name, Integral) and by_position and 0 <= int(name) < len(labels):
-            positions.append(int(name))
-        elif _is_label(name, rows):
-            positions += [j for j, term in enumerate(rows) if term == plain(name)]
-        elif of_factor := [j for j, term in enumerate(rows or labels) if _is_level(term, name)]:
-            positions += of_factor
-        elif labels == list(range(len(labels))) or (isinstance(name, Integral) and by_position):
-            raise ValueError(
-                f"names holds {plain(name)!r}, which is not a term. The positions run from 0 to "
-                f"{len(labels) - 1}."
-            )
-        else:
-            raise unknown_name(name, [*rows, *labels], "wald_test", "term")
-    if not positions:
-        raise ValueError("names is empty. Give at least one term to test.")
-    if len(repeated := (chosen := terms[positions])[chosen.duplicated()]):
-        raise ValueError(f"wald_test repeats {listing(repeated.unique())}. Give each term once.")
-    return positions
-
-
-def _is_level(term: Any, factor: Any) -> bool:
-    """A formula names the terms of a factor `ward[T.B]`, `ward[T.C]`, and so on."""
-    own = rf"{re.escape(str(factor))}\[(?:(?!\]:).)*\]"
-    return isinstance(term, str) and re.fullmatch(own, term) is not None
-
-
-def _is_label(name: Any, labels: list[Any]) -> bool:
-    return isinstance(name, Hashable) and plain(name) in labels
 
 
 def d1(
