@@ -122,6 +122,7 @@ def fit_selector(
         policy = learning.replanned(policy, rows, plan, plans=bool(params["planning"]))
     unrehearsed = Rehearsal.from_state(None, features.shape[1])
     selector = FittedSelector(fitted, policy, targets.classes, targets.names, unrehearsed)
+    selector = replace(selector, weighted=weights is not None)
     return _rehearsed(selector, params, rows[:, :-n_targets], plan)
 
 

@@ -37,6 +37,7 @@ class FittedSelector:
     classes: list[np.ndarray]  # of each target; empty for regression
     target_names: list[Hashable]
     rehearsal: Rehearsal
+    weighted: bool | None = None  # fit had unequal weights; older stored models do not say
 
     @property
     def model(self) -> JointModel:
@@ -167,6 +168,7 @@ class FittedSelector:
             "classes": encode(self.classes),
             "target_names": encode(self.target_names),
             "rehearsal": self.rehearsal.state(),
+            "weighted": self.weighted,
             "estimator": wrapped and wrapped.estimator,
             "numeric_input": bool(wrapped and wrapped.numeric_input),
         }
@@ -181,6 +183,7 @@ class FittedSelector:
         require(len(names) == layout.n_targets, "the list of targets")
         rehearsal = Rehearsal.from_state(state["rehearsal"], layout.targets.start)
         fitted = cls(imputer, policy, decode(state["classes"]), names, rehearsal)
+        fitted = replace(fitted, weighted=state.get("weighted"))
         require([*map(len, fitted.classes)] == [*map(len, bins)], "the list of classes")
         if state["estimator"] is None:
             return fitted
