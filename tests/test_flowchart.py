@@ -1,6 +1,7 @@
 """Growing a flowchart, running it, and its JSON, text and picture."""
 
 import copy
+import dataclasses
 import datetime as dt
 import itertools
 import json
@@ -23,7 +24,7 @@ from sklearn.utils import estimator_checks
 import skeddi
 from skeddi import Flowchart, ModelFileError
 from skeddi._flowchart import form
-from skeddi._flowchart.thresholds import roundest
+from skeddi._select.rounding import roundest
 from skeddi._table.codes import numeric_codes
 from skeddi._table.columns import Column
 from tests.agreement import interviewed
@@ -101,6 +102,62 @@ def test_error_costs_decide_what_is_asked_and_concluded(selector):
     for k, (p_ill, _) in enumerate(chart._fitted.estimates):
         explained = "not the likeliest" in form.verdict(chart._fitted, k)
         assert explained == (1 / 11 < p_ill < 0.5)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"mean_budget": 1.5},
+        {"mean_budget": 0},
+        {"mean_budget": 3, "costs": dict.fromkeys(X.columns[:5], 1) | {"blood": 500}},
+        {"mean_budget": 1, "budget": 2, "error_costs": {"ill": 900, "well": 300}},
+    ],
+)
+@pytest.mark.slow
+def test_rows_spend_the_mean_budget_and_no_more(selector, rules):
+    limit = rules["mean_budget"]
+    assert grown(selector, **rules | {"mean_budget": None}).acquire(X).cost.mean() > limit
+    cost = grown(selector, **rules).acquire(X).cost
+    assert limit / 2 <= cost.mean() <= limit
+    assert cost.max() <= rules.get("budget", np.inf)
+
+
+@pytest.mark.slow
+def test_a_mean_budget_buys_a_dear_question_for_the_hard_rows_alone():
+    rng = np.random.default_rng(0)
+    cheap, dear = rng.normal(size=(2, 600))
+    table = pd.DataFrame({"cheap": cheap, "dear": dear})
+    selector = quick_selector(costs={"cheap": 1, "dear": 10}, mean_budget=5)
+    cost = Flowchart(selector, max_leaves=8).fit(table, 2 * cheap + dear > 0).acquire(table).cost
+    assert 3 < cost.mean() <= 5
+    assert abs(cheap[cost > 5]).mean() < abs(cheap[cost < 5]).mean() / 2
+
+
+@pytest.mark.slow
+def test_a_frozen_selector_and_the_rows_must_be_weighted_alike():
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.1
+    x = rng.normal(size=(2000, 2)) + 0.5 * y[:, None]
+    weights = np.where(y, 1, 5.5)
+    weighted = quick_selector(imputer=quick_imputer(max_iter=6)).fit(x, y, weights)
+    weighted = pickle.loads(pickle.dumps(weighted))
+    chart = Flowchart(FrozenEstimator(weighted), max_leaves=4)
+    risk = chart.fit(x, y, weights).predict_proba(x)[:, 1]
+    assert np.average(risk, weights=weights) == pytest.approx(0.02, abs=0.005)
+    with pytest.raises(ValueError, match="was fitted with sample_weight"):
+        chart.fit(x[:500], y[:500])
+    with pytest.raises(ValueError, match=r"The share of .* in these rows"):
+        chart.fit(x, y, np.ones(2000))
+    typical = rng.random(2000) < weights / 5.5  # these rows need no weights
+    chart.fit(x[typical], y[typical], np.ones(typical.sum()))
+    assert chart.predict_proba(x[typical])[:, 1].mean() == pytest.approx(0.02, abs=0.007)
+
+    weighted._fitted = dataclasses.replace(weighted._fitted, weighted=None)  # as in format 2
+    with pytest.raises(ValueError, match=r"The share of .* in these rows"):
+        chart.fit(x, y)
+    unweighted = quick_selector(task="regression").fit(x, 1.0 * y)
+    with pytest.raises(ValueError, match=r"The mean of y is 0\.0[12]"):
+        Flowchart(FrozenEstimator(unweighted)).fit(x, 1.0 * y, weights)
 
 
 def test_it_beats_a_tree_of_the_real_rows(chart):
@@ -209,7 +266,7 @@ def chain(state, length):
         (lambda s: json.dumps(s)[:-40], "truncated"),
         (lambda s: "[" * 100_000, "truncated, or is not JSON"),
         (lambda s: {"nodes": []}, "not a flowchart"),
-        (lambda s: s | {"version": 2}, "version 2, which is newer"),
+        (lambda s: s | {"version": 3}, "version 3, which is newer"),
         (lambda s: s | {"nodes": [s["nodes"][0] | {"first": 0}, *s["nodes"][1:]]}, "cycle"),
         (lambda s: s | {"nodes": chain(s, 5000)}, "too deep"),
         (lambda s: s | {"nodes": s["nodes"][:-1]}, "a branch of node"),
@@ -234,8 +291,11 @@ def test_no_boxes_overlap_at_32_leaves(chart):
 
 
 def test_what_a_flowchart_cannot_follow_is_named(selector):
-    with pytest.warns(UserWarning, match="does not follow the selector's 'confidence'"):
-        grown(selector, max_leaves=1, confidence=0.9)
+    for rule in ("confidence", "min_gain"):
+        with pytest.raises(ValueError, match=rf"cannot follow .*\({rule}=None\).*mean_budget"):
+            grown(selector, **{rule: 0.9})
+    with pytest.raises(ValueError, match="cannot follow the selector's 'max_std'"):
+        Flowchart(quick_selector(task="regression", max_std=1)).fit(X, X["pain"])
     with pytest.raises(ValueError, match="one target, but y has 2"):
         Flowchart().fit(X, np.c_[Y, Y])
     with pytest.raises(TypeError, match="must be an EDDISelector"):

@@ -1,7 +1,9 @@
 """The web page in a browser, and the XLSForm through pyxform, on names that look like markup."""
 
+import datetime as dt
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -12,6 +14,8 @@ from playwright.sync_api import sync_playwright
 from pyxform.xls2xform import convert
 
 from skeddi import Flowchart
+from skeddi._flowchart import form, markup, wording
+from skeddi._flowchart.chart import Node
 from tests.helpers import hide, quick_imputer, quick_selector
 
 pytestmark = pytest.mark.slow
@@ -50,6 +54,8 @@ def chart(request):
 def typed(value):
     if isinstance(value, pd.Timestamp):
         return str(value.date())
+    if isinstance(value, dt.time):
+        return str(value)
     return value if isinstance(value, str) else np.format_float_positional(float(value), trim="-")
 
 
@@ -130,8 +136,11 @@ def fill_in(xform, row):
     """Go through the converted form as a client does, and return its values."""
     functions = {
         (None, "if"): lambda _, test, yes, no: yes if test else no,
-        (None, "format-date-time"): lambda _, nodes, pattern: (
-            pd.Timestamp(nodes[0].text).strftime(pattern) if nodes[0].text else ""
+        (None, "format-date-time"): lambda _, nodes, pattern: (  # as in Enketo, not of a time
+            pd.Timestamp(nodes[0].text).strftime(pattern) if "-" in (nodes[0].text or "") else ""
+        ),
+        (None, "decimal-time"): lambda _, nodes: (
+            pd.Timedelta(nodes[0].text).total_seconds() / 86400
         ),
     }
     data, labels = etree.Element("data"), []
@@ -190,3 +199,90 @@ def test_the_xlsform_is_valid_and_calculates_what_predict_does(chart, tmp_path):
 def test_a_label_of_no_column_is_refused(chart, tmp_path):
     with pytest.raises(ValueError, match="labels names 'pian'"):
         chart.to_html(tmp_path / "page.html", {"pian": "Does it hurt?"})
+
+
+def small_chart(x, y, target="outcome", **imputer):
+    selector = quick_selector(imputer=quick_imputer(**imputer))
+    return Flowchart(selector, max_leaves=2).fit(pd.DataFrame({"x": x}), pd.Series(y, name=target))
+
+
+def converted(chart, path, labels=None, *, validate=True):
+    chart.to_xlsform(path / "form.xlsx", labels)
+    return etree.fromstring(convert(path / "form.xlsx", validate=validate).xform.encode())
+
+
+def test_a_time_of_day_takes_both_branches_to_classes_with_curly_quotes(tmp_path):
+    classes = ["Don\u2019t refer", "\u201cRefer\u201d \u2018now\u2019 pulldata('a', 'b')"]
+    chart = small_chart([dt.time(8), dt.time(17)] * 30, classes * 30, min_value={"x": dt.time(6)})
+    xform = converted(chart, tmp_path)
+    found = [fill_in(xform, {"x": dt.time(12, 0, second)})[0]["prediction"] for second in (0, 1)]
+    assert found == ["Don't refer", "\"Refer\" 'now' pulldata('a', 'b')"]
+    constraint = xform.find(".//{*}bind[@type='time']").get("constraint")
+    assert constraint == "(round(decimal-time(.) * 86400) >= 21600)"
+    assert len(xform.findall(".//{*}instance")) == 1
+
+
+@pytest.mark.parametrize(("unit", "kind"), [(7, "int"), (10**8, "decimal"), (-(10**7), "decimal")])
+def test_a_whole_number_gets_a_field_that_holds_it(unit, kind, tmp_path):
+    x = np.random.default_rng(0).integers(10, 40, 120)
+    xform = converted(small_chart(x * unit, x > 25), tmp_path)
+    bind = xform.find(".//{*}bind[@nodeset='/data/q0_x']")
+    assert bind.get("type") == kind
+    assert bind.get("constraint") == ("(. mod 1 = 0)" if kind == "decimal" else None)
+    assert fill_in(xform, {"x": 39 * unit})[0]["prediction"] == "True"
+
+
+def test_a_form_has_the_id_of_its_target_and_the_version_of_its_content(tmp_path):
+    def identity(chart, labels=None):
+        data = converted(chart, tmp_path, labels, validate=False).find(".//{*}instance/{*}data")
+        return data.get("id"), data.get("version")
+
+    x, y = [1.5, 7.5] * 30, [0, 1] * 30
+    chart = small_chart(x, y)
+    assert identity(chart) == identity(Flowchart.from_json(chart.to_json()))
+    versions = {identity(chart), identity(chart, {"x": "X?"}), identity(small_chart(x, y[::-1]))}
+    assert [name for name, _ in versions] == ["flowchart_outcome"] * 3
+    targets = ["体重", "身長", "a b", "a-b", "a_b", None]
+    names = {identity(small_chart(x, y, target))[0] for target in targets}
+    assert len(names) == len(targets)
+    assert all(re.fullmatch(r"[a-z]\w+", name, re.ASCII) for name in names)
+
+
+# What the Markdown of Collect and Enketo takes for emphasis, a heading, a list or a link.
+MARKDOWN = r"(?m)([*_])\S.*\1|^\s*#|^[-+*] |^\d+\. |\]\("
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x_y_z", "__a__", "2*3*4", "- a", "+ a", "* a", " # a", "a\n1. b", r"C:\\_a\b", "[a](b)"],
+)
+def test_text_shows_as_given_whether_or_not_markdown_is_read(text):
+    choice = markup.choice(text)
+    assert re.sub("[\u2060\u200a]", "", choice) == text
+    assert not re.search(MARKDOWN, choice) and not re.search(r"\\[\\*_#]", choice)
+    label = markup.label(text)
+    assert plain(label) == text
+    assert not re.search(MARKDOWN, re.sub(r"\\.", "x", label))
+
+
+def test_a_form_has_no_escapes_in_its_choices_and_no_bullet_in_its_label(tmp_path):
+    xform = converted(small_chart(["x_y_z", "w"] * 30, [0, 1] * 30), tmp_path, {"x": "- Which?"})
+    choices = [item.find("{*}label").text for item in xform.iterfind(".//{*}item")]
+    assert choices == ["w", "x_\u200ay_z", "No answer"]
+    assert xform.find(".//{*}select1/{*}label").text == "\u2060- Which?"
+
+
+@pytest.mark.parametrize(
+    ("risk", "verdict", "result"),
+    [
+        (0.0003, "well: 99.97%; of ill: 0.03%.", "well (0.03% risk of ill; 9 rows)"),
+        (0.0071, "well: 99.29%; of ill: 0.71%.", "well (0.71% risk of ill; 9 rows)"),
+        (0.014, "well: 98.6%; of ill: 1.4%.", "well (98.6%; 9 rows)"),
+        (0.63, "ill: 63%; of well: 37%.", "ill (63%; 9 rows)"),
+    ],
+)
+def test_rare_risks_are_told_apart_and_named(risk, verdict, result):
+    grown = small_chart([1.5, 7.5] * 30, ["ill", "well"] * 30)._fitted
+    leaf = replace(grown, nodes=[Node(9, (risk, 1 - risk))])
+    assert form.verdict(leaf, 0).startswith(f"Probability of {verdict}")
+    assert wording.result(leaf, 0) == result

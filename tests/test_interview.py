@@ -99,9 +99,36 @@ def test_each_question_comes_once_and_says_what_it_takes(selector):
     assert interview.cost == 0
     assert questions["ward"].levels == {"ward": ["A", "B", "C"]}
     assert questions["pain"].levels == {"pain": [1, 2, 3, 4, 5, 6]}
-    assert questions["age"].ranges == {"age": (X["age"].min(), X["age"].max())}
-    assert questions["blood"].ranges["lactate"] == (0, X["lactate"].max())
+    assert questions["age"].ranges == {"age": (20, 90)}
+    assert questions["blood"].ranges["lactate"] == (0, 2.7)
     assert questions["fever"].kinds == {"fever": "boolean"}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.random.default_rng(0).lognormal(10, 1, 300),
+        np.random.default_rng(0).normal(0, 1e-4, 12),
+        np.random.default_rng(0).permutation(100) + 18,
+        np.r_[np.zeros(290), np.arange(10) * 17.3 + 1],
+        pd.date_range("2024-01-01", periods=200, tz="Asia/Tokyo"),
+        pd.date_range("2024-01-01 08:13", periods=60, freq="7min").time,
+        pd.to_timedelta(np.arange(1, 90) * 47, "min"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Column 'x' (is|has|holds|looks)")
+def test_a_range_holds_most_values_but_not_the_extremes_of_single_rows(values):
+    x = pd.Series(values).sample(frac=1, random_state=0).reset_index(drop=True)
+    interview = quick_selector().fit(x.to_frame("x"), np.arange(len(x)) % 2).interview()
+    low, high = interview.ask().ranges["x"]
+    assert x.min() < low < high < x.max() or (low == 0 < high < x.max())
+    assert x.between(low, high).mean() >= (0.75 if len(x) > 20 else 0.4)
+    with pytest.raises(ValueError, match="cannot be read") as refusal:
+        interview.tell("x", "?!")
+    assert str(x.max()) not in str(refusal.value)
+    for extreme in (x.min(), x.max()):  # without a warning
+        interview.tell("x", extreme)
+        assert interview.answers == {"x": extreme}
 
 
 def test_a_group_is_paid_once_and_finished_first(selector):

@@ -5,13 +5,15 @@ at a question that it has no way past. Every node has an estimate, for the rows 
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from skeddi._select.answers import AnswerForm
+from skeddi._table.columns import Column, find_missing
+from skeddi._table.containers import Table
 from skeddi._table.questions import Questions
 from skeddi._table.schema import Schema
 
@@ -54,7 +56,7 @@ class Chart:
 
     schema: Schema
     questions: Questions
-    forms: list[AnswerForm]  # of each feature
+    forms: dict[int, AnswerForm]  # by feature; at least of those that are `asked`
     target_names: list[Hashable]
     classes: list[np.ndarray]
     error_costs: list[Any] | None
@@ -86,6 +88,31 @@ class Chart:
                     known = set() if child == split.no_answer else {split.feature}
                     found[child] = found[k] | known
         return found
+
+    @cached_property
+    def asked(self) -> frozenset[int]:
+        """The features that are split on, and those that are bought with them."""
+        questions = self.questions
+        found = {node.split.feature for node in self.nodes if node.split}
+        bought = {questions.of_feature[f] for f in found if not questions.known[f]}
+        return frozenset(found.union(*(questions.features[q].tolist() for q in bought)))
+
+    def without_unasked(self) -> "Chart":
+        """The same chart, knowing only the name and kind of each column that it never asks."""
+        kept = {int(self.schema.modelled[feature]) for feature in self.asked}
+        columns = tuple(
+            column if j in kept else Column(column.name, column.kind)
+            for j, column in enumerate(self.schema.columns)
+        )
+        forms = {feature: self.forms[feature] for feature in sorted(self.asked)}
+        return replace(self, schema=Schema(columns, self.schema.named), forms=forms)
+
+    def read(self, table: Table, feature: int) -> np.ndarray:
+        """A feature's values. Of one without a form, only the gaps are read: the rest are 0."""
+        entries = table.column(int(self.schema.modelled[feature]))
+        if feature in self.forms:
+            return self.forms[feature].column.encode(entries)[0]
+        return np.where(find_missing(entries), np.nan, 0)
 
     def visits(self, column: Callable[[int], np.ndarray], n_rows: int) -> Iterator[tuple[int, Any]]:
         """Each node that some rows reach, with those rows. `column` gives a feature's values."""

@@ -2,12 +2,12 @@
 
 import json
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
@@ -26,6 +26,7 @@ from skeddi._table.estimator import describe_columns
 from skeddi._table.targets import accuracy, as_columns, encode_known
 from skeddi._table.weights import read_weights, weighted_rows
 from skeddi._utils.checks import check_number
+from skeddi._utils.messages import listing
 
 MAX_LEAVES = 1024
 
@@ -34,7 +35,9 @@ class Flowchart(StoredEstimator):
     """A small tree of questions, grown from a selector's model, whose exports need no Python.
 
     It obeys the selector's `costs`, `feature_groups`, `known_features`, `requires`, `budget`,
-    `informative_gaps` and `error_costs`, as they are at `fit`. It predicts one target.
+    `mean_budget`, `informative_gaps` and `error_costs`, as they are at `fit`, and refuses
+    `confidence`, `max_std` and `min_gain`. It predicts one target. Once fitted, it is stored and
+    copied with its selector's settings, but without what the selector learnt.
 
     Parameters
     ----------
@@ -99,12 +102,14 @@ class Flowchart(StoredEstimator):
         X : frame or array of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,) or None, default=None
+            With a frozen selector, weights of the kind that it was fitted with.
 
         Returns
         -------
         self
         """
         from skeddi._flowchart.growing import EDDISelector, grow  # they import torch
+        from skeddi._flowchart.population import check_weights
 
         check_number("max_leaves", self.max_leaves, 1, MAX_LEAVES, whole=True)
         if self.max_depth is not None:
@@ -115,6 +120,7 @@ class Flowchart(StoredEstimator):
         )
         if not isinstance(selector, EDDISelector):
             raise TypeError(f"selector must be an EDDISelector, frozen or not; got {selector!r}.")
+        _refuse_stopping_rules(selector)
         table, kept, weights = weighted_rows(as_table(X), sample_weight)
         names, targets = as_columns(y, as_table(X).shape[0], kept)
         if len(targets) > 1:
@@ -124,6 +130,8 @@ class Flowchart(StoredEstimator):
         if not frozen:
             selector = clone(selector).fit(X, y, sample_weight)
         depth = np.inf if self.max_depth is None else self.max_depth
+        if frozen:
+            check_weights(selector, targets[0], weights, given=sample_weight is not None)
         self._adopt(grow(selector, table.native, targets[0], weights, depth, int(self.max_leaves)))
         return self
 
@@ -139,14 +147,8 @@ class Flowchart(StoredEstimator):
 
     def _ends(self, X: Any) -> np.ndarray:
         """It reads only the columns that some row is asked."""
-        table, chart = self._table(X), self._fitted
-
-        @cache
-        def column(feature: int) -> np.ndarray:
-            entries = table.column(int(chart.schema.modelled[feature]))
-            return chart.forms[feature].column.encode(entries)[0]
-
-        return chart.ends(column, table.shape[0])
+        table = self._table(X)
+        return self._fitted.ends(cache(partial(self._fitted.read, table)), table.shape[0])
 
     def predict(self, X: Any) -> np.ndarray:
         """The decision, or the mean, where each row ends. A gap is no answer.
@@ -220,8 +222,14 @@ class Flowchart(StoredEstimator):
         -------
         Acquisition
         """
-        table, schema, guide = self._table(X), self._fitted.schema, ChartGuide(self._fitted)
-        state = guide.run(schema.encode(table)[0])
+        table = self._table(X)
+        chart = self._fitted
+        schema = chart.schema
+        values = np.full((table.shape[0], len(schema.modelled)), np.nan)
+        for feature in chart.asked.union(np.flatnonzero(chart.questions.known).tolist()):
+            values[:, feature] = chart.read(table, feature)
+        guide = ChartGuide(chart)
+        state = guide.run(values)
         return Acquisition(
             guide, state, schema.blank(table, schema.widen(~state.acquired, False)), X
         )
@@ -345,3 +353,31 @@ class Flowchart(StoredEstimator):
 
     def _from_state(self, state: dict[str, Any]) -> Chart:
         return json_format.read_chart(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted selector knows every column's values, and a grown chart does not need it."""
+        state = super().__getstate__()
+        if state["fitted"] is not None and isinstance(self.selector, BaseEstimator):
+            state["params"]["selector"] = _unfitted(self.selector)
+        return state
+
+
+def _refuse_stopping_rules(selector: Any) -> None:
+    """A tree is chosen whole, so it would evade them by asking its weakest questions first."""
+    names = ("confidence", "max_std", "min_gain")
+    if rules := [name for name in names if getattr(selector, name) is not None]:
+        unset = ", ".join(f"{name}=None" for name in rules)
+        raise ValueError(
+            f"A flowchart cannot follow the selector's {listing(rules)}. Call "
+            f"selector.set_params({unset}), which needs no refit, and limit the questions by "
+            "mean_budget, budget, error_costs or max_depth."
+        )
+
+
+def _unfitted(estimator: Any) -> Any:
+    """A clone in which nothing is frozen."""
+    if isinstance(estimator, FrozenEstimator):
+        return _unfitted(estimator.estimator)
+    params = estimator.get_params(deep=False)
+    inner = {name: _unfitted(p) for name, p in params.items() if isinstance(p, BaseEstimator)}
+    return clone(estimator).set_params(**inner)

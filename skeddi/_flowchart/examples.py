@@ -32,8 +32,10 @@ class Examples:
         return np.asarray(self.weights * np.where(self.real, REAL_SHARE, variant))
 
 
-def with_random_gaps(fitted: FittedSelector, values: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each row has its gaps drawn given the rest and its target, and gets another row's instead.
+def filled_and_with_random_gaps(
+    fitted: FittedSelector, values: np.ndarray, truth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row has its gaps drawn given the rest and its target, and then gets another row's.
 
     So "no answer" is still learnt, but says nothing. What does not apply stays blank.
     """
@@ -45,7 +47,7 @@ def with_random_gaps(fitted: FittedSelector, values: np.ndarray, truth: np.ndarr
         first, then = rule.columns
         filled[blank[:, then] & ~rule.holds(filled[:, first]), then] = np.nan
         moved[:, [first, then]] = False
-    return np.where(moved, np.nan, filled)
+    return filled, np.where(moved, np.nan, filled)
 
 
 def _finished(fitted: FittedSelector, draws: np.ndarray) -> np.ndarray:

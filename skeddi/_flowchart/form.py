@@ -52,12 +52,12 @@ def _field(form: AnswerForm, prompt: str) -> Field:
         return Field(
             prompt, control, [*map(wording.level, only or form.levels)], "", None, None, []
         )
-    ends = (limit(form, end) for end in (form.lowest, form.highest))
+    ends = (limit(form, end) for end in form.usual)
     low, high = (
         end.replace("T", " ") if isinstance(end, str) else wording.number(float(f"{end:.5g}"))
         for end in ends
     )
-    hint = f"Usually from {low} to {high}"
+    hint = f"Usually {low}" if low == high else f"Usually from {low} to {high}"
     if column.unit == "duration":
         hint += f" {_duration_unit(form)[0]}"
     if column.unit == "instant" and control == "datetime":
@@ -66,16 +66,15 @@ def _field(form: AnswerForm, prompt: str) -> Field:
         limit(form, b) if math.isfinite(b) else None for b in (column.lower, column.upper)
     )
     codes = numeric_codes(column.missing_codes) * (column.unit == "number")
-    margin = (form.highest - form.lowest) / 4
     plausible = None
     if control in ("integer", "decimal"):
-        plausible = [limit(form, form.lowest - margin), limit(form, form.highest + margin)]
+        plausible = [limit(form, end) for end in form.plausible]
     return Field(prompt, control, [], hint + ".", lower, upper, codes, plausible)
 
 
 def _duration_unit(form: AnswerForm) -> tuple[str, int]:
     units = ("days", DAY), ("hours", 3600), ("minutes", 60), ("seconds", 1)
-    span = max(form.column.step, form.highest / 10, 1)
+    span = max(form.column.step, form.usual[1] / 10, 1)
     return next(unit for unit in units if unit[1] <= span)
 
 
@@ -103,11 +102,13 @@ def title(chart: Chart) -> str:
 
 def verdict(chart: Chart, k: int) -> str:
     """What follows the decision, in a sentence."""
-    sure = (
-        f"Probability {wording.certainty(chart, k)}"
-        if chart.classes
-        else wording.certainty(chart, k)
-    )
+    if chart.classes:
+        p = chart.estimates[k, chart.decisions[k]]
+        sure = f"Probability of {wording.decision(chart, k)}: {wording.percentage(p)}"
+        if len(chart.classes[0]) > 1:
+            sure += f"; of {wording.alternatives(chart, k)}: {wording.percentage(1 - p)}"
+    else:
+        sure = wording.certainty(chart, k)
     if wording.is_cautious(chart, k):
         sure += f". {wording.CAUTIOUS}"
     return f"{sure}. Training rows that got this far: {chart.nodes[k].rows:,}."

@@ -6,64 +6,71 @@ from typing import Any
 import numpy as np
 
 from skeddi._acquisition.rules import Rules
-from skeddi._flowchart.chart import COVERAGE, Chart, Node, Split
-from skeddi._flowchart.examples import Examples, examples_of, with_random_gaps
+from skeddi._flowchart.chart import Chart, Node, Split
+from skeddi._flowchart.estimates import estimate
+from skeddi._flowchart.examples import Examples, examples_of, filled_and_with_random_gaps
+from skeddi._flowchart.guide import ChartGuide
 from skeddi._flowchart.limits import Condition, Limits
 from skeddi._flowchart.losses import DecisionCost, LogLoss, Loss, SquaredError
+from skeddi._flowchart.rationing import Attempt, within_mean_budget
 from skeddi._flowchart.search import Search, Tree
 from skeddi._flowchart.splits import Binned
 from skeddi._flowchart.thresholds import round_thresholds
 from skeddi._select.guide import SelectorGuide
+from skeddi._select.ranges import FEW
 from skeddi._table.columns import Column
 from skeddi._table.rules.book import RuleBook
 from skeddi._table.weights import read_weights
 from skeddi._utils.devices import default_torch
-from skeddi._utils.messages import listing, warn
 from skeddi._with_torch import EDDISelector
 
 WIDTH = 40  # bins of a feature, with "no answer"
 LEAF_PRICE = 0.5  # what a leaf must save, in mean losses of a row that knows nothing
-FEW_ROWS = 20  # real rows at which the variants' weight in an interval is halved
-MODEL_ROWS = 150  # how many real rows the variants count for, in a node's estimate
 
 
 @default_torch()
 def grow(
     selector: EDDISelector, X: Any, y: Any, sample_weight: Any, max_depth: float, max_leaves: int
 ) -> Chart:
-    values, rules, fitted = (
-        selector._read(X)[1],
-        selector._rules(mean_budget=None),
-        selector._fitted,
-    )
-    rules_of_thumb = ("mean_budget", "confidence", "min_gain", "max_std")
-    if ignored := [name for name in rules_of_thumb if getattr(selector, name) is not None]:
-        warn(
-            f"A flowchart does not follow the selector's {listing(ignored)}. Limit it by budget, "
-            "error_costs, max_depth or max_leaves."
-        )
-    truth, weights = (
-        fitted.positions(y, len(values))[:, 0],
-        read_weights(sample_weight, len(values)),
-    )
+    values = selector._read(X)[1]
+    rules = selector._rules(mean_budget=None)
+    fitted = selector._fitted
+    truth = fitted.positions(y, len(values))[:, 0]
+    weights = read_weights(sample_weight, len(values))
     values, truth, weights = (part[weights > 0] for part in (values, truth, weights))
-    shown = values if selector.informative_gaps else with_random_gaps(fitted, values, truth)
-    examples, guide = examples_of(fitted, shown, truth, weights), SelectorGuide(fitted, rules)
-    forms = [guide.form(feature) for feature in range(values.shape[1])]
-    cuts = [
-        _cuts(form.column, x)
-        for form, x in zip(forms, examples.values[examples.real].T, strict=True)
-    ]
-    data, loss, blind = _problem(examples, [form.column for form in forms], cuts, guide)
-    tree = Search(
-        data, loss, _limits(rules, examples, max_depth), max_leaves, LEAF_PRICE * blind
-    ).run()
-    nodes = list[Node]()
-    _add(nodes, tree, data, cuts, examples, bool(fitted.classes))
-    parts = fitted.schema, rules.questions, forms, fitted.target_names, fitted.classes
-    chart = Chart(*parts, guide.error_costs, nodes)
+    guide = SelectorGuide(fitted, rules)
+    forms = {feature: guide.form(feature) for feature in range(values.shape[1])}
+    columns = [form.column for form in forms.values()]
+
+    shown = values
+    in_use = [values]  # tables like those that the chart will meet
+    if not selector.informative_gaps:
+        filled, shown = filled_and_with_random_gaps(fitted, values, truth)
+        in_use.append(filled)
+    examples = examples_of(fitted, shown, truth, weights)
+    # To ask for a constant is to show it.
+    constant = np.array([column.constant is not None for column in columns])
+    examples.values[:, constant & ((~np.isnan(values)).sum(0) < FEW)] = np.nan
+    real = examples.values[examples.real]
+    cuts = [_cuts(column, x) for column, x in zip(columns, real.T, strict=True)]
+    data, loss, blind = _problem(examples, columns, cuts, guide)
+    limits = _limits(rules, examples, max_depth)
+
+    def attempt(within: Limits) -> Attempt:
+        tree = Search(data, loss, within, max_leaves, LEAF_PRICE * blind).run()
+        nodes = list[Node]()
+        _add(nodes, tree, data, cuts, examples, bool(fitted.classes))
+        parts = fitted.schema, rules.questions, forms, fitted.target_names, fitted.classes
+        chart = Chart(*parts, guide.error_costs, nodes)
+        bills = [ChartGuide(chart).run(table).cost for table in in_use]
+        spent = max(float(np.average(bill, weights=weights)) for bill in bills)
+        paid = spent if guide.error_costs else 0
+        return Attempt(chart, spent, tree.loss / len(real) + paid)
+
+    chart = within_mean_budget(attempt, limits, selector.mean_budget, blind)
     counts = {k: len(rows) for k, rows in chart.visits(lambda j: values[:, j], len(values))}
-    return replace(chart, nodes=[replace(n, rows=counts.get(k, 0)) for k, n in enumerate(nodes)])
+    nodes = [replace(node, rows=counts.get(k, 0)) for k, node in enumerate(chart.nodes)]
+    return replace(chart, nodes=nodes).without_unasked()
 
 
 def _cuts(column: Column, x: np.ndarray) -> np.ndarray:
@@ -121,7 +128,7 @@ def _add(
     classifies: bool,
 ) -> int:
     """Append the tree's nodes, and return the position of its root."""
-    nodes.append(node := Node(0, _estimate(examples, tree.region.rows, classifies)))
+    nodes.append(node := Node(0, estimate(examples, tree.region.rows, classifies=classifies)))
     if tree.split is None:
         return len(nodes) - 1
     k, feature, sides = len(nodes) - 1, tree.split.feature, tree.split.first
@@ -140,18 +147,3 @@ def _add(
     second = None if sides[:-1].all() else second
     nodes[k] = replace(node, split=Split(feature, threshold, levels, first, second, no_answer))
     return k
-
-
-def _estimate(examples: Examples, rows: np.ndarray, classifies: bool) -> tuple[float, ...]:
-    real, labels = examples.real[rows], examples.labels[rows]
-    weights = np.where(real, examples.weights[rows], min(1, MODEL_ROWS / max(1, (~real).sum())))
-    mean = np.average(labels, 0, weights)
-    if classifies:
-        doubt = 0.1 / (weights.sum() + 1)  # no leaf is certain
-        return tuple(((1 - doubt) * mean + doubt / len(mean)).tolist())
-    outcomes, tail = examples.outcomes[rows], (1 - COVERAGE) / 2
-    # A blurry model widens an interval however few its variants, so they give way to real rows.
-    weights = np.where(real, weights, weights * FEW_ROWS / (FEW_ROWS + real.sum()))
-    deviation = np.average((outcomes - mean) ** 2, weights=weights) ** 0.5
-    lower, upper = np.quantile(outcomes, [tail, 1 - tail], weights=weights, method="inverted_cdf")
-    return tuple(map(float, (mean[0], deviation, min(lower, mean[0]), max(upper, mean[0]))))

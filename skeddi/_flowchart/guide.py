@@ -25,8 +25,8 @@ class ChartGuide:
     def error_costs(self) -> Any:
         return self.fitted.error_costs
 
-    def form(self, feature: int) -> AnswerForm:
-        return self.fitted.forms[feature]
+    def form(self, feature: int) -> AnswerForm | None:
+        return self.fitted.forms.get(feature)
 
     def spent(self, state: AcquisitionState) -> np.ndarray:
         return np.asarray(self.questions.with_any(state.acquired) @ self.questions.costs)

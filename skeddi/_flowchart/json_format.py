@@ -10,26 +10,35 @@ from skeddi._flowchart.chart import MAX_DEPTH, Chart, Node, Split
 from skeddi._io.schemas import read_schema, schema_state
 from skeddi._io.values import decode, encode
 from skeddi._select.answers import AnswerForm
+from skeddi._select.ranges import plausible_range, rounded_inwards
+from skeddi._table.columns import Column
 from skeddi._table.error_costs import read_error_costs
 from skeddi._table.questions import Questions
 from skeddi._table.schema import Schema
 from skeddi._utils.state import ModelFileError, State, require
 
-NAME, VERSION = "skeddi-flowchart", 1
+NAME, VERSION = "skeddi-flowchart", 2
 _NUMBERS = ("prediction", "std", "lower", "upper")
+_OUTER_KEYS = ("name", "kind", "levels")  # of a column, beside its "reading"
 
 
 def chart_state(chart: Chart) -> State:
-    table, questions = schema_state(chart.schema), chart.questions
-    columns = [{"reading": column} for column in table["columns"]]
-    for column in columns:
-        reading = column["reading"]
-        column |= {"name": reading.pop("name"), "kind": reading.pop("kind")}
-        column["levels"] = reading.pop("levels")[1]
+    chart = chart.without_unasked()  # one that was read from version 1 knows every column
+    table = schema_state(chart.schema)
+    questions = chart.questions
+    columns = [
+        {"name": own["name"], "kind": own["kind"], "levels": own["levels"][1], "reading": {}}
+        for own in table["columns"]
+    ]
     for feature, j in enumerate(chart.schema.modelled):
-        form, known = chart.forms[feature], bool(questions.known[feature])
-        columns[j] |= {"question": int(questions.of_feature[feature]), "known": known}
-        columns[j] |= {"range": [form.lowest, form.highest], "scale": list(form.scale)}
+        columns[j]["question"] = int(questions.of_feature[feature])
+        columns[j]["known"] = bool(questions.known[feature])
+        if form := chart.forms.get(feature):
+            stated = table["columns"][j].items()
+            columns[j]["reading"] = {key: part for key, part in stated if key not in _OUTER_KEYS}
+            columns[j]["range"] = list(form.usual)
+            columns[j]["plausible"] = list(form.plausible)
+            columns[j]["scale"] = list(form.scale)
     prices = zip(questions.names, questions.costs.tolist(), strict=True)
     target = {"name": encode(chart.target_names[0]), "classes": None, "dtype": None}
     if chart.classes:
@@ -94,12 +103,11 @@ def _chart(state: State) -> Chart:
     ]
     schema, target = read_schema({"columns": columns, "named": state["named"]}), state["target"]
     features, asked = [state["columns"][j] for j in schema.modelled], state["questions"]
-    forms = [
-        AnswerForm(
-            schema.columns[j], _number(c["range"][0]), _number(c["range"][1]), tuple(c["scale"])
-        )
-        for j, c in zip(schema.modelled, features, strict=True)
-    ]
+    forms = {
+        feature: _form(own, schema.columns[schema.modelled[feature]], state["version"])
+        for feature, own in enumerate(features)
+        if "range" in own
+    }
     questions = Questions(
         tuple(decode(question["name"]) for question in asked),
         np.array([_number(question["cost"]) for question in asked]),
@@ -117,7 +125,21 @@ def _chart(state: State) -> Chart:
     chart = Chart(schema, questions, forms, names, classes, costs, nodes)
     stated = [node["prediction"] for node in state["nodes"]]
     require(chart.decisions.tolist() == stated, "a node's prediction")
+    require(chart.asked <= set(forms), "a column that is asked")
     return chart
+
+
+def _form(state: State, column: Column, version: int) -> AnswerForm:
+    low, high = map(_number, state["range"])
+    scale = tuple(state["scale"])
+    if version > 1:
+        least, most = map(_number, state["plausible"])
+        return AnswerForm(column, (low, high), (least, most), scale)
+    # Version 1 has the training minimum and maximum, and no quantiles.
+    inset = (high - low) / 20
+    on_list = scale or column.levels
+    usual = (low, high) if on_list else rounded_inwards(column, low + inset, high - inset)
+    return AnswerForm(column, usual, plausible_range(low, high), scale)
 
 
 def _number(value: Any) -> float:

@@ -53,6 +53,11 @@ class Tree(NamedTuple):
     split: Split | None = None
     branches: tuple["Tree", ...] = ()
 
+    @property
+    def loss(self) -> float:
+        """Of its leaves, without the price of its questions."""
+        return sum(branch.loss for branch in self.branches) if self.branches else self.region.loss
+
 
 class Search:
     """A leaf must save `leaf_price`, in units of the loss."""
@@ -153,7 +158,7 @@ class Search:
                     unmet = self.limits.unmet(feature, region.rows)
                     if unmet and offer.gate[unmet.feature] < 0:
                         split = self._condition(region, unmet)
-                    if split is not None:
+                    if split is not None and offer.allowed[split.feature]:
                         moves.setdefault(split, Move(worth[feature], split))
         return list(moves.values())
 

@@ -12,6 +12,7 @@ from skeddi._table.quantities import DAY, floats_to_series, on_clock
 from skeddi._utils.messages import locate
 
 NO_ANSWER, MAX_LISTED = "no answer", 8
+MAX_ALTERNATIVES = 3
 CAUTIOUS = "It is not the likeliest outcome, but deciding otherwise would risk more"
 
 
@@ -97,7 +98,22 @@ def certainty(chart: Chart, k: int) -> str:
         lower, upper = (_rounded(chart, end) for end in chart.estimates[k, 2:])
         return f"{COVERAGE:.0%} interval {lower} to {upper}"
     p = chart.estimates[k, chart.decisions[k]]
-    return ">99%" if p > 0.99 else "<1%" if p < 0.01 else f"{p:.0%}"
+    if p > 0.99 and len(chart.classes[0]) > 1:
+        return f"{percentage(1 - p)} risk of {alternatives(chart, k)}"
+    return percentage(p)
+
+
+def percentage(p: float) -> str:
+    """With two digits of the smaller of `p` and 1 - `p`, so that rare risks differ."""
+    rarer = 100 * min(p, 1 - p)
+    places = 1 - int(np.floor(np.log10(rarer))) if rarer > 0 else 0
+    return f"{number(round(100 * float(p), places))}%"
+
+
+def alternatives(chart: Chart, k: int) -> str:
+    """The classes other than the decision."""
+    others = [level(label) for label in np.delete(chart.classes[0], chart.decisions[k]).tolist()]
+    return " or ".join(others) if len(others) <= MAX_ALTERNATIVES else "any other"
 
 
 def is_cautious(chart: Chart, k: int) -> bool:

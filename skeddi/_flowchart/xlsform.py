@@ -4,11 +4,15 @@ A form has one order, and two paths may ask the same columns in opposite orders.
 a row of its own wherever a path first asks it.
 """
 
+import datetime as dt
+import hashlib
+import json
 import re
 from typing import Any
 
-from skeddi._flowchart import form, wording
+from skeddi._flowchart import form, markup, wording
 from skeddi._flowchart.chart import Chart
+from skeddi._table.quantities import DAY, value_to_float
 
 HEADERS = {
     "survey": (
@@ -22,56 +26,65 @@ HEADERS = {
         "calculation",
     ),
     "choices": ("list_name", "name", "label"),
-    "settings": ("form_title", "form_id", "clean_text_values"),
+    "settings": ("form_title", "form_id", "version", "clean_text_values"),
 }
-_CONTROL_CHARACTERS = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"  # which XML cannot hold
-_JOINER = "\u2060"  # invisible
-_MARKUP = (
-    r"(?<=\$)(?=\{)|(?<=instance)(?=\s*\()|(?<=<)(?=[A-Za-z/!])|(?<=\])(?=\()|(?<=&)(?=#?\w+;)"
-)
+MAX_INTEGER = 99_999_999  # an `integer` field takes nine characters, and one may be the sign
 Row = dict[str, str]
 
 
-def _text(text: str) -> str:
-    """A label that shows as it is. Forms would read references, HTML and Markdown in it."""
-    text = re.sub(_MARKUP, _JOINER, re.sub(_CONTROL_CHARACTERS, " ", text)).replace("\\", "\\\\")
-    for mark in "*_":
-        text = text.replace(mark, "\\" + mark) if text.count(mark) > 1 else text
-    return re.sub(r"(?m)^#", r"\\#", text) if text.strip() else f'"{text}"'
+def _slug(name: Any) -> str:
+    return "_".join(re.findall(r"[A-Za-z0-9]+", str(name)))[:40]
 
 
-def _literal(text: str) -> str:
-    """XPath has no escapes, so quotes and references are put together from pieces."""
-    pieces = re.split(
-        r"(')|(?<=\$)(?=\{)|(?<=instance)(?=\()", re.sub(_CONTROL_CHARACTERS, " ", text)
-    )
-    quoted = [
-        f'"{piece}"' if piece == "'" else f"'{piece}'" for piece in pieces if piece is not None
-    ]
-    return quoted[0] if len(quoted) == 1 else f"concat({', '.join(quoted)})"
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
+
+
+def _form_id(chart: Chart) -> str:
+    """The same for every chart of one target, so that a server takes a new chart as a version."""
+    target = chart.target_names[0]
+    if not isinstance(target, str) or not target:  # then its classes tell what it is
+        return f"flowchart_{_digest([[str(label) for label in own] for own in chart.classes])}"
+    if _slug(target) == target:
+        return f"flowchart_{target}"
+    return "_".join(filter(None, ["flowchart", _slug(target), _digest(target)]))
 
 
 def _compared(field: form.Field, answer: str, operator: str, limit: Any) -> str:
     if not isinstance(limit, str):
         return f"{answer} {operator} {wording.number(limit)}"
-    pattern = {"date": "%Y%m%d", "datetime": "%Y%m%d%H%M%S", "time": "%H%M%S"}[field.control]
+    if field.control == "time":  # in Enketo, format-date-time of a time is empty
+        seconds = value_to_float(dt.time.fromisoformat(limit))
+        return f"round(decimal-time({answer}) * {DAY}) {operator} {int(seconds)}"
+    pattern = {"date": "%Y%m%d", "datetime": "%Y%m%d%H%M%S"}[field.control]
     digits = re.sub(r"\D", "", limit)
     return f"number(format-date-time({answer}, '{pattern}')) {operator} {int(digits)}"
 
 
+def _type(field: form.Field) -> str:
+    if field.control != "integer":
+        return field.control.replace("datetime", "dateTime")
+    numbers = [*(field.plausible or ()), *field.codes, field.lower or 0, field.upper or 0]
+    return "integer" if max(map(abs, numbers)) <= MAX_INTEGER else "decimal"
+
+
 def _question(field: form.Field, name: str, feature: int) -> Row:
+    row = {"name": name, "label": markup.label(field.prompt)}
     if field.control == "choice":
-        return {"type": f"select_one list_{feature}", "name": name, "label": _text(field.prompt)}
-    hint = f"{field.hint} Leave it empty if there is no answer."
-    row = {"type": field.control.replace("datetime", "dateTime"), "name": name}
-    row |= {"label": _text(field.prompt), "hint": _text(hint)}
-    ends = ((">=", "at least", field.lower), ("<=", "at most", field.upper))
-    if given := [end for end in ends if end[2] is not None]:
-        inside = " and ".join(_compared(field, ".", operator, end) for operator, _, end in given)
+        return row | {"type": f"select_one list_{feature}"}
+    row["type"] = _type(field)
+    row["hint"] = markup.label(f"{field.hint} Leave it empty if there is no answer.")
+    constraints = {}  # from the words to the test
+    if field.control == "integer" and row["type"] == "decimal":
+        constraints["a whole number"] = ". mod 1 = 0"
+    if field.lower is not None:
+        constraints[f"at least {field.lower}"] = _compared(field, ".", ">=", field.lower)
+    if field.upper is not None:
+        constraints[f"at most {field.upper}"] = _compared(field, ".", "<=", field.upper)
+    if constraints:
         codes = [_compared(field, ".", "=", code) for code in field.codes]
-        row["constraint"] = " or ".join([f"({inside})", *codes])
-        allowed = " and ".join(f"{words} {end}" for _, words, end in given)
-        row["constraint_message"] = f"The answer must be {allowed}."
+        row["constraint"] = " or ".join([f"({' and '.join(constraints.values())})", *codes])
+        row["constraint_message"] = f"The answer must be {' and '.join(constraints)}."
     return row
 
 
@@ -93,8 +106,7 @@ def sheets(chart: Chart, labels: Any) -> dict[str, list[Row]]:
             return
         field = fields[split.feature]
         if split.feature not in names:
-            column = str(chart.forms[split.feature].column.name)
-            slug = "_".join(re.findall(r"[A-Za-z0-9]+", column))[:40]
+            slug = _slug(chart.forms[split.feature].column.name)
             names = names | {split.feature: f"q{k}_{slug}".rstrip("_")}
             row = _question(field, names[split.feature], split.feature)
             survey.append(row | {"relevant": " and ".join(path)})
@@ -113,7 +125,7 @@ def sheets(chart: Chart, labels: Any) -> dict[str, list[Row]]:
 
     visit(0, [], {})
     choices = [
-        {"list_name": f"list_{feature}", "name": name, "label": _text(label)}
+        {"list_name": f"list_{feature}", "name": name, "label": markup.choice(label)}
         for feature, field in fields.items()
         if field.choices
         for name, label in [
@@ -121,14 +133,19 @@ def sheets(chart: Chart, labels: Any) -> dict[str, list[Row]]:
             ("none", "No answer"),
         ]
     ]
-    title = re.sub(_MARKUP, _JOINER, re.sub(_CONTROL_CHARACTERS, " ", form.title(chart)))
-    settings = {"form_title": title, "form_id": "flowchart", "clean_text_values": "no"}
-    return {"survey": survey + _results(chart, endings), "choices": choices, "settings": [settings]}
+    content = {"survey": survey + _results(chart, endings), "choices": choices}
+    settings = {
+        "form_title": markup.title(form.title(chart)),
+        "form_id": _form_id(chart),
+        "version": _digest(content),
+        "clean_text_values": "no",
+    }
+    return content | {"settings": [settings]}
 
 
 def _results(chart: Chart, endings: dict[int, str]) -> list[Row]:
     def by_node(values: dict[int, str]) -> str:
-        parts = (f"if(${{node}} = {k}, {_literal(value)}, '')" for k, value in values.items())
+        parts = (f"if(${{node}} = {k}, {markup.literal(value)}, '')" for k, value in values.items())
         return f"concat({', '.join(parts)})"
 
     def numbers(values: Any) -> str:
@@ -144,9 +161,9 @@ def _results(chart: Chart, endings: dict[int, str]) -> list[Row]:
         found |= {name: numbers(chart.estimates[:, j]) for name, j in columns.items()}
     rows = [{"type": "calculate", "name": name, "calculation": own} for name, own in found.items()]
     for k in endings:
-        label = _text(f"{form.title(chart)}: {wording.decision(chart, k)}")
+        label = markup.label(f"{form.title(chart)}: {wording.decision(chart, k)}")
         note = {"type": "note", "name": f"result_{k}", "relevant": f"${{node}} = {k}"}
-        rows.append(note | {"label": label, "hint": _text(form.verdict(chart, k))})
+        rows.append(note | {"label": label, "hint": markup.label(form.verdict(chart, k))})
     return rows
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from skeddi._model.binning import Marginals
+from skeddi._select.ranges import plausible_range, usual_range
 from skeddi._table import quantities
 from skeddi._table.columns import LEVEL_KINDS, NUMERIC_KINDS, Column
 from skeddi._table.limits import MAX_MAGNITUDE
@@ -32,12 +33,13 @@ class AnswerForm:
     """What one column accepts.
 
     `scale` lists the answers of a rating scale: consecutive whole numbers whose ends are common, so
-    that a number beyond them is a slip and no rare case. `lowest` and `highest` were seen at fit.
+    that a number beyond them is a slip and no rare case. Most entries at fit lay in `usual`,
+    and all of them well inside `plausible`. Both are rounded, and mean nothing for levels.
     """
 
     column: Column
-    lowest: float
-    highest: float
+    usual: tuple[float, float]
+    plausible: tuple[float, float]
     scale: tuple[int, ...]
 
     @classmethod
@@ -55,7 +57,9 @@ class AnswerForm:
         start = lowest if math.isinf(column.lower) else math.ceil(column.lower)
         end = highest if math.isinf(column.upper) else math.floor(column.upper)
         scale = range(int(start), int(end) + 1) if is_scale and end - start <= 100 else ()
-        return cls(column, lowest, highest, tuple(scale))
+        on_list = is_scale or column.kind in LEVEL_KINDS
+        usual = (lowest, highest) if on_list else usual_range(column, marginals, feature)
+        return cls(column, usual, plausible_range(lowest, highest), tuple(scale))
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -63,12 +67,12 @@ class AnswerForm:
 
     @property
     def range(self) -> tuple[Any, Any] | None:
-        """The user's bounds, or else the range seen at fit, in the column's own type."""
+        """The user's bounds, or else the usual range, in the column's own type."""
         column = self.column
         if column.kind in LEVEL_KINDS:
             return None
-        lowest = self.lowest if math.isinf(column.lower) else column.lower
-        highest = self.highest if math.isinf(column.upper) else column.upper
+        lowest = self.usual[0] if math.isinf(column.lower) else column.lower
+        highest = self.usual[1] if math.isinf(column.upper) else column.upper
         if column.kind == "continuous":
             return lowest, highest
         low, high = column.decode(np.array([lowest, highest])).tolist()
@@ -95,7 +99,8 @@ class AnswerForm:
             return column.levels[code], float(code)
         entry = self._parse(answer) if isinstance(answer, str) else answer
         value = column.read_quantity(entry)
-        misplaced = isinstance(entry, bool) and not 0 <= self.lowest <= self.highest <= 1
+        low, high = self.plausible
+        misplaced = isinstance(entry, bool) and not (low >= 0 and high < 2)
         if value is None or misplaced or not abs(value) <= MAX_MAGNITUDE:
             raise self._refusal(answer, "cannot be read")
         impossible = (column.kind == "integer" and value % 1) or (
@@ -103,8 +108,8 @@ class AnswerForm:
         )
         if impossible or not column.lower <= value <= column.upper:
             raise self._refusal(answer, "is not possible")
-        width = self.highest - self.lowest
-        if width and not self.lowest - width <= value <= self.highest + width:
+        margin = (high - low) / 2
+        if column.constant is None and not low - margin <= value <= high + margin:
             warn(
                 f"{answer!r} is far outside the range {self.range} of {column.name!r}. Check its "
                 "unit."

@@ -34,8 +34,8 @@ class Question:
     levels : dict
         For each of `features` that is a choice or a rating scale, its allowed answers.
     ranges : dict
-        For each of `features` that is a quantity, its `min_value` and `max_value`, or else the
-        least and greatest values seen at `fit`.
+        For each of `features` that is a quantity, its `min_value` and `max_value`, or else its
+        usual range: the central 95% at `fit`, rounded. An answer may lie outside that.
 
     Examples
     --------
@@ -45,7 +45,7 @@ class Question:
     >>> selector = EDDISelector(imputer=PartialVAEImputer(max_iter=2), budget=2).fit(X, y)
     >>> question = selector.interview(skipped=list(X)[:3]).ask()
     >>> question.cost, question.ranges
-    (1.0, {'petal width (cm)': (0.1, 2.5)})
+    (1.0, {'petal width (cm)': (0.2, 2.3)})
     """
 
     name: Hashable
@@ -189,10 +189,8 @@ class Interview:
             self._answers.pop(j, None)
             self._skipped[self._schema.names[j]] = [j]
             return
-        modelled = j in self._feature_of
-        self._answers[j] = (
-            self._guide.form(self._feature_of[j]).read(value) if modelled else (value, np.nan)
-        )
+        form = self._guide.form(self._feature_of[j]) if j in self._feature_of else None
+        self._answers[j] = (value, np.nan) if form is None else form.read(value)
         if self._skipped.get(self._schema.names[j]) == [j]:
             del self._skipped[self._schema.names[j]]
 
@@ -278,7 +276,11 @@ class Interview:
         if isinstance(request := self._guide.next(self._state()), str):
             return None, request
         q, positions = request.question, self._schema.modelled[request.features]
-        forms = {self._schema.names[j]: self._guide.form(self._feature_of[j]) for j in positions}
+        forms = {
+            self._schema.names[j]: form
+            for j in positions
+            if (form := self._guide.form(self._feature_of[j]))
+        }
         return Question(
             next(iter(forms)) if q is None else questions.names[q],
             list(forms),
