@@ -109,7 +109,7 @@ def test_error_costs_decide_what_is_asked_and_concluded(selector):
     [
         {"mean_budget": 1.5},
         {"mean_budget": 0},
-        {"mean_budget": 3, "costs": dict.fromkeys(X.columns[:5], 1) | {"blood": 500}},
+        {"mean_budget": 2, "costs": dict.fromkeys(X.columns[:5], 1) | {"blood": 500}},
         {"mean_budget": 1, "budget": 2, "error_costs": {"ill": 900, "well": 300}},
     ],
 )
@@ -326,7 +326,7 @@ def test_a_threshold_divides_float32_values_as_they_are_typed_too():
 @pytest.mark.filterwarnings("ignore:The gaps in")
 @pytest.mark.slow
 def test_each_kind_of_column_gets_its_control(low, high, control, test, branch):
-    selector = quick_selector(imputer=quick_imputer(missing_values="999"))
+    selector = quick_selector(imputer=quick_imputer(missing_values="999"), informative_gaps=True)
     chart = Flowchart(selector, max_leaves=2).fit(
         pd.DataFrame({"x": [low, high] * 30}), [0, 1] * 30
     )
