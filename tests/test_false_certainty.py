@@ -171,12 +171,11 @@ def test_uninformative_gaps_give_calibrated_predictions_when_all_is_answered(est
     assert chart.predict_proba(complete)[:, 1].mean() == pytest.approx(0.25, abs=0.03)
 
 
-def test_a_column_that_was_one_or_empty_is_never_read_as_its_opposite():
+def test_a_column_that_had_one_value_is_never_read_as_its_opposite():
     X, y = clinic(200)
     X = X[["sodium", "lactate"]].assign(ventilated=np.where(X["lactate"] > 1, 1, np.nan))
-    with pytest.warns(UserWarning, match="gaps in 'ventilated'"):
-        selector = quick_selector().fit(X, y)
-    imputer, row = quick_imputer().fit(X), X[:1].assign(lactate=np.nan)
+    selector = quick_selector(imputer=quick_imputer(as_is="ventilated")).fit(X, y)
+    imputer, row = quick_imputer(as_is="ventilated").fit(X), X[:1].assign(lactate=np.nan)
     no, unknown = row.assign(ventilated=0.0), row.assign(ventilated=np.nan)
     with pytest.warns(UserWarning, match="'ventilated' held only 1.0 at fit, but now holds 0.0"):
         found = agreed(selector, no).predict_proba()

@@ -136,14 +136,14 @@ def test_every_dtype_is_imputed_in_its_own_dtype(make, library, columns, tmp_pat
 
 
 @pytest.mark.parametrize(("library", "columns"), [("pandas", PANDAS), ("polars", POLARS)])
-def test_an_empty_column_of_any_dtype_is_filled_in_that_dtype(library, columns):
+def test_an_empty_column_of_any_dtype_stays_blank_in_that_dtype(library, columns):
     picks = np.full((4, len(columns)), -1)
     picks[:, 0] = 0
     X = frame_of(library, columns, picks)
     with pytest.warns(UserWarning, match="has no value"):
         result = fit(quick_imputer, X, max_iter=1).transform(X)
     assert list(map(str, result.dtypes)) == list(map(str, X.dtypes))
-    assert not any(pd.isna(result[name][0]) for name in columns)
+    assert all(pd.isna(result[name][0]) for name in [*columns][1:])
 
 
 @st.composite
@@ -173,7 +173,7 @@ def test_a_mixed_frame_comes_back_whole_or_the_error_names_a_column(make, case):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Column 'c")
         try:
-            estimator = fit(make, X, max_iter=1)
+            estimator = fit(make, X, max_iter=1, as_is=True)
         except ValueError as error:
             assert any(repr(name) in str(error) for name in X.columns)
             return
@@ -183,10 +183,8 @@ def test_a_mixed_frame_comes_back_whole_or_the_error_names_a_column(make, case):
     for j, (name, kind) in enumerate(estimator.column_kinds_.items()):
         cells = list(zip(X[name].to_list(), result[name].to_list(), gaps[:, j], strict=True))
         assert all(before == after for before, after, gap in cells if not gap)
-        assert result[name].dtype == X[name].dtype or (
-            kind == "empty" and X[name].dtype == "category"
-        )
-        assert not any(pd.isna(after) for _, after, _ in cells)
+        assert result[name].dtype == X[name].dtype
+        assert all(pd.isna(after) == (kind == "empty") for _, after, _ in cells)
 
 
 @ALL
@@ -211,7 +209,7 @@ def test_arrays_lists_and_every_spelling_of_a_gap(make):
 @ALL
 def test_nan_and_null_are_both_gaps_in_polars_and_arrow(make):
     X = pl.DataFrame({"a": [1.0, 2.0, None, np.nan] * 5, "b": [1, None, 3, 4] * 5})
-    estimator = fit(make, X)
+    estimator = fit(make, X, as_is="a")
     result = estimator.transform(X)
     assert result["a"].is_between(1, 2).sum() == 20
     assert_polars_equal(pl.from_arrow(estimator.transform(X.to_arrow())), result)
@@ -339,9 +337,10 @@ def one_warning(action, text):
 @ALL
 def test_a_column_with_no_value_at_fit(make):
     X = clinic(60)[0].assign(late=np.nan)
-    estimator = one_warning(lambda: fit(make, X), "'late' has no value")
-    assert estimator.transform(X[:2].assign(late=[7.5, None]))["late"].tolist() == [7.5, 0]
-    assert estimator.transform(X[:2].assign(late=["x", None]))["late"].tolist() == ["x", "missing"]
+    estimator = one_warning(lambda: fit(make, X), "'late' has no value.*Pipeline.*SimpleImputer")
+    for late in ([7.5, None], ["x", None], [DAYS[0], None]):
+        later = X[:2].assign(late=late)
+        pd.testing.assert_series_equal(estimator.transform(later)["late"], later["late"])
 
 
 @ALL
@@ -356,7 +355,7 @@ def test_an_unseen_level_is_kept_and_is_no_evidence(make):
 @ALL
 def test_ids_pass_through(make):
     X = clinic(100)[0].assign(id=[None] + [f"patient {i}" for i in range(99)])
-    estimator = one_warning(lambda: fit(make, X), "'id' has 99 distinct")
+    estimator = fit(make, X)
     pd.testing.assert_series_equal(estimator.transform(X)["id"], X["id"])
     assert estimator.column_kinds_["id"] == "passthrough"
     if make is quick_selector:
@@ -364,9 +363,9 @@ def test_ids_pass_through(make):
 
 
 @ALL
-def test_levels_that_look_alike_stay_distinct(make):
+def test_levels_that_look_alike_can_be_declared_distinct(make):
     X = pd.DataFrame({"answer": ["yes", "Yes ", "no"] * 30, "x": [1.0, 2, 3] * 30})
-    estimator = one_warning(lambda: fit(make, X, max_iter=6), "'answer'.*'Yes ', 'yes'")
+    estimator = fit(make, X, max_iter=6, as_is=["answer"])
     assert estimator.transform(X[:3].assign(answer=None))["answer"].tolist() == [
         "yes",
         "Yes ",
@@ -396,11 +395,11 @@ GOOD = pd.DataFrame({"a": np.arange(6.0), "b": list("xyxyxy")})
     [
         (
             GOOD.assign(a=["1", "2", "?", "3,5", "1 200", "7"]),
-            r"'a'.*'\?', '3,5', '1 200'.*categorical_features",
+            "(?s)'a'.*'3,5', '1 200'.*'categorical'",
         ),
-        (GOOD.assign(a=[1, 2.5, "n/a", 4, 5, 6]), "'a'.*'n/a'"),
+        (GOOD.assign(a=[1, 2.5, "refused", 4, 5, 6]), "'a'.*'refused'"),
         (GOOD.assign(a=["$1.50", "$2", "$3", "$1,000", "4%", "$2"]), "'a' looks like numbers"),
-        (GOOD.assign(a=[dt.date(2024, 1, 1)] * 5 + ["unknown"]), "'a'.*'unknown'"),
+        (GOOD.assign(a=[dt.date(2024, 1, 1)] * 5 + ["pending"]), "'a'.*'pending'"),
         (GOOD.assign(a=[1, 2, -np.inf, 4, 5, 6]), r"'a' holds infinity \(-inf\) in row 2"),
         (GOOD.assign(a=1e300), "'a' holds a value past the limit"),
         (GOOD.assign(a=[[1]] * 6), r"'a' holds a list, \[1\]"),

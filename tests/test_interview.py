@@ -77,8 +77,8 @@ def test_an_impossible_answer_is_refused_and_changes_nothing(selector, name, typ
 
 
 def test_an_ambiguous_level_is_refused_and_a_far_number_warns(selector):
-    with pytest.warns(UserWarning, match="letter case"):
-        cased = quick_selector().fit(pd.DataFrame({"code": ["ab", "AB"] * 10}), [0, 1] * 10)
+    codes = pd.DataFrame({"code": ["ab", "AB"] * 10})
+    cased = quick_selector(imputer=quick_imputer(as_is=True)).fit(codes, [0, 1] * 10)
     assert cased.interview({"code": " AB"}).answers == {"code": "AB"}
     with pytest.raises(ValueError, match="ambiguous"):
         cased.interview({"code": "Ab"})

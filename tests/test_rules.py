@@ -15,11 +15,11 @@ from sklearn.frozen import FrozenEstimator
 import skeddi
 from skeddi import PartialVAEImputer
 from skeddi._table.containers import as_table
+from skeddi._table.review.table import review
 from skeddi._table.rules.base import Domain
 from skeddi._table.rules.book import RuleBook
 from skeddi._table.rules.finding import find_relations
 from skeddi._table.rules.formulas import Sum
-from skeddi._table.schema import Schema
 from tests.helpers import (
     clinic,
     correlated,
@@ -64,7 +64,7 @@ def assert_obeys(X):
 
 def relations(X):
     """With means as the model's guesses, which spares a fit."""
-    schema = Schema.infer(table := as_table(X))
+    schema = review(table := as_table(X), quick_imputer(as_is=True).get_params())
     values = schema.encode(table)[0]
     guessed = np.where(np.isnan(values), np.nanmean(values, 0), values)
     return RuleBook(find_relations(schema.columns, values, guessed, RuleBook())).describe(schema)
@@ -289,8 +289,7 @@ def test_a_sum_and_a_ratio_that_overlap_are_met_together():
 def test_a_level_that_never_showed_its_result_is_still_imputed():
     X = people(400)[["city", "region", "a"]]
     X = pd.concat([X, X[:100].assign(city="abroad", region=None, a=X["a"] + 60)])
-    with pytest.warns(UserWarning, match="applies_if"):
-        imputer = quick_imputer(max_iter=4).fit(X)
+    imputer = quick_imputer(max_iter=4, as_is="region").fit(X)
     asked = X[-20:].assign(city=None)
     assert set(imputer.transform(asked)["city"]) == {"abroad"}
     assert "abroad" in set(imputer.sample(asked, shift={"city": {"p": 1}})[0]["city"])
@@ -313,8 +312,7 @@ def test_a_new_result_frees_a_key_from_its_other_lookups():
     )
     X["area"] = X["wall"] + 2 * X["roof"]
     gappy = X.assign(area=X["area"].where(kind < 6))
-    with pytest.warns(UserWarning, match="applies_if"):
-        imputer = quick_imputer().fit(gappy)
+    imputer = quick_imputer().fit(gappy)
     assert "area fixes wall" in imputer.relations_
     np.testing.assert_allclose(imputer.transform(gappy), X)
 
@@ -478,11 +476,10 @@ def test_a_condition_is_not_drawn_where_its_column_has_no_possible_value():
     assert set(drawn[0]["moved"]) == {"no"}
 
 
-def test_a_skipped_column_is_pointed_out_once():
-    with pytest.warns(UserWarning) as caught:
+def test_skipped_columns_are_refused_with_their_nested_conditions():
+    with pytest.raises(ValueError, match=r"'age_at_move': {'moved': \['yes'\]}") as caught:
         quick_imputer(max_iter=1).fit(hide(movers(), 0.1))
-    assert len(caught) == 1
-    assert "applies_if={'age_at_move': {'moved': ['yes']}}" in str(caught[0].message)
+    assert "'reason': ['work']" in str(caught.value)
     with warnings.catch_warnings(action="error"):
         quick_imputer(max_iter=1, applies_if=NESTED).fit(hide(movers(), 0.1))
 

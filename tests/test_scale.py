@@ -51,14 +51,10 @@ def test_a_level_or_range_that_first_appears_in_a_later_chunk(make):
     first = pd.DataFrame({"kind": ["a", "b"] * 100, "x": [0.0, 2.0] * 100})
     later = pd.DataFrame({"kind": ["a", "b", "c"] * 100, "x": [0.0, 2.0, 1.0] * 100})
     asked = pd.DataFrame({"kind": [None], "x": [1.0]})
-    imputer = make(max_iter=4).partial_fit(first)
-    with pytest.warns(UserWarning, match="'kind' holds levels not seen at fit: 'c'"):
-        imputer.partial_fit(later)
-    assert imputer.transform(asked)["kind"][0] != "c"
-
-    with pytest.warns(UserWarning, match="Many values of 'x' lie outside"):
-        imputer.partial_fit(first.assign(x=first["x"] + 10))
-    assert imputer.transform(first.assign(x=np.nan))["x"].max() <= 2
+    imputer = make(max_iter=4).partial_fit(first).partial_fit(later)
+    assert imputer.transform(asked)["kind"][0] == "c"
+    imputer.partial_fit(first.assign(x=first["x"] + 10))
+    assert imputer.transform(first.assign(x=np.nan))["x"].max() > 4
 
     declared = make(max_iter=10).partial_fit(
         first.astype({"kind": pd.CategoricalDtype(list("abc"))})

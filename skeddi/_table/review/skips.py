@@ -33,32 +33,40 @@ class Skip(NamedTuple):
 def find_skips(
     columns: Sequence[Column], values: np.ndarray, gappy: np.ndarray, is_time: np.ndarray
 ) -> Iterator[Finding]:
-    """For each of the `gappy` columns, its clearest skip.
+    """For each of the `gappy` columns, its clearest skip, and those that cover other rows.
 
     What is blank at some values of a time was not measured then, and is no skip.
     """
     blank = np.isnan(values[:, gappy]).astype(np.float32)
-    best: dict[int, Skip] = {}
+    candidates: dict[int, list[Skip]] = {}
     for j in range(len(columns)) if len(gappy) else ():
         for k, skip in _skips(columns[j], j, values[:, j], blank):
-            # A time comes before a column that only restates it, whatever their gaps.
-            ranked = skip._replace(surprise=skip.surprise * (2 if is_time[j] else 1))
-            if k not in best or ranked.surprise > best[k].surprise:
-                best[k] = ranked
-    found = {int(gappy[k]): best[k] for k in sorted(best) if not is_time[best[k].condition]}
-    for j, skip in found.items():
-        if not _leads_back(j, found):
-            yield _finding(columns[j], columns[skip.condition], skip)
+            candidates.setdefault(int(gappy[k]), []).append(skip)
+    conditions: dict[int, list[int]] = {}
+    for j, skips in sorted(candidates.items()):
+        # A time comes before a column that only restates it, whatever their gaps.
+        skips.sort(key=lambda skip: -skip.surprise * (2 if is_time[skip.condition] else 1))
+        kept = [skip for skip in _distinct(skips, values) if not is_time[skip.condition]]
+        kept = [skip for skip in kept if not _depends_on(skip.condition, j, conditions)]
+        conditions[j] = [skip.condition for skip in kept]
+        if kept:
+            yield _finding(columns, j, kept)
 
 
-def _leads_back(column: int, skips: dict[int, Skip]) -> bool:
-    """Whether it is the first column of a cycle of conditions, which `applies_if` would refuse."""
-    path = [column]
-    while path[-1] in skips and len(path) <= len(skips):
-        path.append(skips[path[-1]].condition)
-        if path[-1] == column:
-            return column == min(path)
-    return False
+def _distinct(skips: Sequence[Skip], values: np.ndarray) -> Iterator[Skip]:
+    """Each that is mostly about other rows than those before it, as a nested question's is."""
+    covered = np.zeros(len(values), bool)
+    for skip in skips:
+        rows = np.isin(values[:, skip.condition], skip.skipped)
+        if covered[rows].mean() < 0.5:
+            covered |= rows
+            yield skip
+
+
+def _depends_on(column: int, other: int, conditions: dict[int, list[int]]) -> bool:
+    """Through any chain of conditions. `applies_if` refuses a cycle."""
+    direct = conditions.get(column, [])
+    return other in direct or any(_depends_on(own, other, conditions) for own in direct)
 
 
 def _skips(
@@ -71,7 +79,8 @@ def _skips(
     else:
         return
     levels = np.unique(x[~np.isnan(x)])
-    if not 2 <= len(levels) <= most:
+    are_amounts = len(levels) > 4 and abs(levels).max() >= 100 and np.ptp(levels) > 2 * most
+    if not 2 <= len(levels) <= most or are_amounts:
         return
     members = (x == levels[:, None]).astype(np.float32)  # (levels, rows)
     sizes = members.sum(1, keepdims=True)
@@ -98,11 +107,16 @@ def _entries(column: Column, values: np.ndarray) -> list[object]:
     return [int(value) for value in values]
 
 
-def _finding(column: Column, condition: Column, skip: Skip) -> Finding:
-    applies_if = {column.name: {condition.name: _entries(condition, skip.others)}}
+def _finding(columns: Sequence[Column], column: int, skips: Sequence[Skip]) -> Finding:
+    name = columns[column].name
+    places = []
+    applies_if = {}
+    for skip in skips:
+        condition = columns[skip.condition]
+        places.append(f"{condition.name!r} is {listing(_entries(condition, skip.skipped))}")
+        applies_if[condition.name] = _entries(condition, skip.others)
     return Finding(
-        f"Column {column.name!r} is blank wherever {condition.name!r} is "
-        f"{listing(_entries(condition, skip.skipped))}.",
-        Reading("It does not apply there, and stays blank.", {"applies_if": applies_if}),
-        Reading.as_is("It was not measured there, and is to be filled.", column.name),
+        f"Column {name!r} is blank wherever {', or '.join(places)}.",
+        Reading("It does not apply there, and stays blank.", {"applies_if": {name: applies_if}}),
+        Reading.as_is("It was not measured there, and is to be filled.", name),
     )

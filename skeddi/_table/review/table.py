@@ -19,6 +19,7 @@ from skeddi._table.review.findings import Finding, refusal
 from skeddi._table.review.separators import refuse_unsplit_file
 from skeddi._table.review.skips import find_skips
 from skeddi._table.review.target import review_target
+from skeddi._table.rules.declared import read_applies_if, read_orders
 from skeddi._table.schema import Schema
 from skeddi._utils.messages import listing, warn
 
@@ -45,6 +46,11 @@ def review(
     schema = Schema(tuple(columns), table.names is not None)
     if len(schema.modelled):
         values, missing = schema.encode(table)
+        if not findings:  # a mistake in a declared rule comes before the skips that it leaves
+            bounded = with_bounds(columns, params["min_value"], params["max_value"])
+            schema = Schema(bounded, schema.named)
+            read_applies_if(schema, params["applies_if"], values)
+            read_orders(schema, params["min_value"], params["max_value"])
         findings += _of_rows(table, schema, values, missing, declared, targets)
         sample = _sample(values)
         findings += _of_names(table, schema, values, declared, targets)
@@ -55,8 +61,7 @@ def review(
         raise refusal(findings, declared, "fitted")
     check_size(schema)
     _warn_of_empty_columns(schema)
-    bounded = with_bounds(schema.columns, params["min_value"], params["max_value"])
-    return Schema(bounded, schema.named)
+    return schema
 
 
 def review_columns(
