@@ -58,8 +58,11 @@ class Settler:
             *(next(in_turn) if j in ruled else j for j in usual if j not in conditions),
         ]
 
-    def _lateness(self, column: int) -> tuple[bool, bool, bool, float]:
-        """Last comes the column that can best take whatever value the others leave."""
+    def _lateness(self, column: int) -> tuple[bool, int, bool, bool, float]:
+        """Last comes the column that can best take whatever value the others leave.
+
+        An implication's result follows its key: a mean of 0.1 hours would rule out having no job.
+        """
         looked_up = computed = False
         for rule in self.rules.rules:
             computed |= isinstance(rule, Sum) and column == rule.columns[-1]
@@ -69,6 +72,7 @@ class Settler:
                 looked_up |= column == rule.columns[0 if coarse_first else 1]
         return (
             looked_up,
+            self.rules.depths[column],
             self._is_smooth(column),
             computed,
             self.model.layout.marginals.scale[column],

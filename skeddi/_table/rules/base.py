@@ -171,6 +171,10 @@ class Rule(ABC):
         outside = (x < domain.lower[:, column] - margin) | (x > domain.upper[:, column] + margin)
         return np.asarray(outside | (domain.absent[:, column] & ~np.isnan(x)))
 
+    def n_tested(self, values: np.ndarray) -> int:
+        """How many of these rows, which have all its columns, put it to the test."""
+        return len(values)
+
     def snap(self, domain: Domain, column: int, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The nearest values that it allows, where those are not one interval."""
         return x

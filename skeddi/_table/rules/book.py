@@ -1,5 +1,6 @@
 """All the rules of a table, and what they leave open in a row."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,7 @@ from skeddi._table.rules.base import Domain, Finish, Rule, position
 from skeddi._table.rules.declared import AppliesIf, AtMost
 from skeddi._table.rules.find_formulas import SLIPS
 from skeddi._table.rules.formulas import Product, Sum, with_implied
+from skeddi._table.rules.implications import Implication
 from skeddi._table.rules.lookups import Bands, Lookup, OneHot
 from skeddi._table.schema import Schema
 
@@ -22,14 +24,15 @@ RULES: dict[str, type[Rule]] = {
     "product": Product,
     "lookup": Lookup,
     "bands": Bands,
+    "implication": Implication,
 }
 MAX_ROUNDS = 12
 
 
 def share_broken(rule: Rule, values: np.ndarray) -> float:
-    """Among the rows that have all of its columns. One such row alone is put down to a slip."""
+    """Among the rows that put it to the test. One such row alone is put down to a slip."""
     rows = values[~np.isnan(values[:, rule.columns]).any(1)]
-    return max(0, int(rule.breaks(rows).sum()) - 1) / max(1, len(rows))
+    return max(0, int(rule.breaks(rows).sum()) - 1) / max(1, rule.n_tested(rows))
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,16 @@ class RuleBook:
         return found
 
     @cached_property
+    def depths(self) -> Counter[int]:
+        """For each column, the length of the longest chain of implications that leads to it."""
+        pairs = [rule.columns.tolist() for rule in self.rules if isinstance(rule, Implication)]
+        depths = Counter[int]()
+        for _ in range(MAX_ROUNDS):  # a chain may go round in a circle
+            for key, result in pairs:
+                depths[result] = max(depths[result], depths[key] + 1)
+        return depths
+
+    @cached_property
     def _all(self) -> list[Rule]:
         formulas = [rule for rule in self.rules if isinstance(rule, Sum)]
         return [*self.rules, *with_implied(formulas)[len(formulas) :]]
@@ -177,8 +190,9 @@ class RuleBook:
         for _ in range(MAX_ROUNDS):
             changed, domain.changed = domain.changed, set()
             for rule in self._all:
-                gaps = domain.open[:, rule.columns] | domain.absent[:, rule.columns]
-                if not changed.isdisjoint(rule.columns.tolist()) and gaps.any():
+                if changed.isdisjoint(rule.columns.tolist()):
+                    continue
+                if (domain.open[:, rule.columns] | domain.absent[:, rule.columns]).any():
                     rule.restrict(domain)
             determined = domain.open & (domain.lower == domain.upper) & ~self.undecided(domain)
             for column in np.flatnonzero(determined.any(0)).tolist():

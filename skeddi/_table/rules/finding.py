@@ -9,6 +9,7 @@ from skeddi._table.columns import NUMERIC_KINDS, Column
 from skeddi._table.rules.base import Rule
 from skeddi._table.rules.book import RuleBook, share_broken
 from skeddi._table.rules.find_formulas import MIN_ROWS, SLIPS, find_formulas
+from skeddi._table.rules.find_implications import find_implications
 from skeddi._table.rules.find_lookups import find_lookups
 from skeddi._table.rules.find_one_hot import find_one_hot
 from skeddi._table.rules.formulas import Sum
@@ -29,7 +30,9 @@ def find_relations(
     absent = declared.inapplicable(values, ~np.isnan(values)) & np.isnan(values)
     formulas = [_with_zeros(formula, values, absent) for formula in found]
     pairs = {frozenset(rule.columns.tolist()) for rule in (*blocks, *formulas)}
-    return [*blocks, *formulas, *find_lookups(values, [len(c.levels) for c in columns], pairs)]
+    n_levels = [len(column.levels) for column in columns]
+    whole = [*blocks, *formulas, *find_lookups(values, n_levels, pairs)]
+    return [*whole, *find_implications(values, n_levels, whole)]
 
 
 def _with_zeros(formula: Sum, values: np.ndarray, absent: np.ndarray) -> Sum:
