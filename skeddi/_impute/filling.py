@@ -13,6 +13,7 @@ from skeddi._impute.settling import Settler
 from skeddi._model import sampling
 from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.joint import JointModel
+from skeddi._table.columns import Column
 from skeddi._table.rules.base import Domain
 from skeddi._table.rules.lookups import OneHot
 from skeddi._utils.chunks import row_chunks
@@ -38,10 +39,12 @@ class Gaps:
         """The (rows, 1) lowest and highest values that the rules leave."""
         return [end[self.rows, self.column, None] for end in (self.domain.lower, self.domain.upper)]
 
-    def interval(self, whole: np.ndarray, truncated: np.ndarray) -> np.ndarray:
+    def interval(self, column: Column, whole: np.ndarray, truncated: np.ndarray) -> np.ndarray:
         """The calibration holds for the whole distribution, unless a rule excludes its mean."""
-        (low, high), mean = self.ends, self.distribution.mean().cpu().numpy()[:, None]
-        return np.asarray(np.where((low < mean) & (mean < high), whole, truncated).clip(low, high))
+        low, high = self.ends
+        mean = self.distribution.mean().cpu().numpy()[:, None]
+        ends = np.where((low < mean) & (mean < high), whole, truncated)
+        return np.column_stack([column.finish(x, within=(low[:, 0], high[:, 0])) for x in ends.T])
 
 
 @dataclass(frozen=True)
@@ -183,20 +186,46 @@ class Filler(Settler):
             return self.model.apply(JointModel.impute, values)
         return self.until_obeyed(self._estimate, values, gaps, self.rules.log_odds(gaps))
 
+    def rounding_intervals(
+        self, values: np.ndarray, gaps: np.ndarray, domain: Domain
+    ) -> np.ndarray:
+        """(rows, columns, 2) for the entries that are settled in the `domain` of these rows.
+
+        A computed entry is uncertain by the data's rounding, as far as the rules let it be.
+        """
+        ends = domain.values[..., None] + domain.slack[..., None] * [-1, 1]
+        computed = (domain.slack > 0) & ~np.isnan(domain.values)
+        if not computed.any():
+            return np.asarray(ends)
+        lower, upper = self.widest(values, gaps)
+        # A bound that the observed entries have overruled does not hold.
+        lower[domain.values < lower - domain.slack] = -np.inf
+        upper[domain.values > upper + domain.slack] = np.inf
+        for column in np.flatnonzero(computed.any(0)).tolist():
+            rows = computed[:, column]
+            within = lower[rows, column], upper[rows, column]
+            for side in (0, 1):
+                x = ends[rows, column, side]
+                ends[rows, column, side] = self.columns[column].finish(x, within=within)
+        return np.asarray(ends)
+
     @default_torch()
     @torch.inference_mode()
     def intervals(self, values: np.ndarray, gaps: np.ndarray, coverage: float) -> np.ndarray:
-        """(rows, columns, 2). A computed entry is uncertain only by the data's rounding."""
+        """(rows, columns, 2), inside the rules, and widened where needed to hold the estimate."""
         plain = partial(JointModel.intervals, coverage=coverage)
         if not self.rules:
             return self.model.apply(plain, values)
         domain, estimates = self.start(values, gaps), self.estimates(values, gaps)
         ends, odds = self.model.apply(plain, domain.values), self.rules.log_odds(gaps)
+        settled = ~np.isnan(domain.values)
+        ends[settled] = self.rounding_intervals(values, gaps, domain)[settled]
         for column in (j for j in self.rules.columns if not self.columns[j].levels):
-            ends[:, column] += domain.slack[:, column, None] * [-1, 1]
             if own := self._open(domain, column, domain.values, odds):
                 cut = torch.stack(self.model.bounds(self.truncated(own), coverage), 1).cpu().numpy()
-                ends[own.rows, column] = own.interval(ends[own.rows, column], cut)
+                ends[own.rows, column] = own.interval(
+                    self.columns[column], ends[own.rows, column], cut
+                )
             ends[:, column, 0] = np.minimum(ends[:, column, 0], estimates[:, column])
             ends[:, column, 1] = np.maximum(ends[:, column, 1], estimates[:, column])
         return ends

@@ -1,6 +1,6 @@
 """The rules of a table applied to rows: what they leave open, and in what order to settle it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -103,6 +103,17 @@ class Settler:
 
         domain = within(np.full(len(values), loosely))
         return within(domain.broken) if domain.broken.any() and not loosely else domain
+
+    def widest(self, values: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (rows, columns) lowest and highest values, however the formulas were rounded.
+
+        Those are what all the rules leave in a blank row, and the exact ones in these rows.
+        """
+        exact = [rule for rule in self.rules.rules if not isinstance(rule, Sum)]
+        own = replace(self, rules=RuleBook(exact)).start(values, gaps)
+        blank = np.full((1, values.shape[1]), np.nan)
+        any_row = self.start(blank, np.isnan(blank))
+        return np.maximum(own.lower, any_row.lower), np.minimum(own.upper, any_row.upper)
 
     def settle(self, domain: Domain, column: int, rows: np.ndarray, x: np.ndarray) -> None:
         """At the nearest values to `x` that the rules allow."""

@@ -82,14 +82,16 @@ class VisitFiller:
     ) -> np.ndarray:
         """(rows, columns, 2). A computed entry is uncertain only by the data's rounding."""
         filler, domain = self.filler, self.filler.start(values, gaps)
-        ends = domain.values[..., None] + domain.slack[..., None] * [-1, 1]
+        ends = filler.rounding_intervals(values, gaps, domain)
         wanted = domain.open & filler.model.layout.marginals.ordered
         for chunk in self._chunks(wanted):
             forecasts = self.forecaster(domain.values[chunk], context.take(chunk), wanted[chunk])
             for column, forecast in ((j, f) for j, own in forecasts.items() for f in own):
                 own = Gaps(domain, column, chunk[forecast.rows], forecast.found, np.zeros(0))
                 cut = forecast._replace(found=filler.truncated(own)).bounds(coverage)
-                ends[own.rows, column] = own.interval(forecast.bounds(coverage), cut)
+                ends[own.rows, column] = own.interval(
+                    filler.columns[column], forecast.bounds(coverage), cut
+                )
         return np.asarray(ends)
 
     def log_densities(self, values: np.ndarray, scored: np.ndarray, context: Context) -> np.ndarray:
