@@ -1,6 +1,6 @@
 """The rules of a table applied to rows: what they leave open, and in what order to settle it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,8 +58,11 @@ class Settler:
             *(next(in_turn) if j in ruled else j for j in usual if j not in conditions),
         ]
 
-    def _lateness(self, column: int) -> tuple[bool, bool, bool, float]:
-        """Last comes the column that can best take whatever value the others leave."""
+    def _lateness(self, column: int) -> tuple[bool, int, bool, bool, float]:
+        """Last comes the column that can best take whatever value the others leave.
+
+        An implication's result follows its key: a mean of 0.1 hours would rule out having no job.
+        """
         looked_up = computed = False
         for rule in self.rules.rules:
             computed |= isinstance(rule, Sum) and column == rule.columns[-1]
@@ -69,6 +72,7 @@ class Settler:
                 looked_up |= column == rule.columns[0 if coarse_first else 1]
         return (
             looked_up,
+            self.rules.depths[column],
             self._is_smooth(column),
             computed,
             self.model.layout.marginals.scale[column],
@@ -99,6 +103,17 @@ class Settler:
 
         domain = within(np.full(len(values), loosely))
         return within(domain.broken) if domain.broken.any() and not loosely else domain
+
+    def widest(self, values: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (rows, columns) lowest and highest values, however the formulas were rounded.
+
+        Those are what all the rules leave in a blank row, and the exact ones in these rows.
+        """
+        exact = [rule for rule in self.rules.rules if not isinstance(rule, Sum)]
+        own = replace(self, rules=RuleBook(exact)).start(values, gaps)
+        blank = np.full((1, values.shape[1]), np.nan)
+        any_row = self.start(blank, np.isnan(blank))
+        return np.maximum(own.lower, any_row.lower), np.minimum(own.upper, any_row.upper)
 
     def settle(self, domain: Domain, column: int, rows: np.ndarray, x: np.ndarray) -> None:
         """At the nearest values to `x` that the rules allow."""
