@@ -209,6 +209,9 @@ def test_repeated_measures_obey_them():
     for filled in completions(imputer, X):
         assert_zeros(filled)
     assert_intervals_at_zero(imputer, X)
+    only_later_hours = X.assign(job=None, hours=X["hours"].mask(X["wave"] == 0))
+    for filled in completions(imputer, only_later_hours):
+        assert_zeros(filled)
 
 
 @pytest.mark.slow

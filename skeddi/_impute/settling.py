@@ -88,6 +88,9 @@ class Settler:
     def _finish(self, column: int, x: np.ndarray) -> np.ndarray:
         return self.columns[column].finish(x, drawn=self.drawn)
 
+    def propagate(self, domain: Domain) -> None:
+        self.rules.propagate(domain, self._finish)
+
     def start(self, values: np.ndarray, gaps: np.ndarray, *, loosely: bool = False) -> Domain:
         """What the observed entries leave open. A rule outranks a limit that nobody declared."""
 
@@ -98,7 +101,7 @@ class Settler:
             for rule in self.rules.rules:
                 if not self.columns[rule.columns[0]].levels:  # a level cannot be made up
                     rule.release(domain)
-            self.rules.propagate(domain, self._finish)
+            self.propagate(domain)
             return domain
 
         domain = within(np.full(len(values), loosely))
@@ -122,7 +125,7 @@ class Settler:
         for rule in self.rules.rules:
             x = rule.snap(domain, column, rows, x)
         domain.settle(column, rows, x, self._finish)
-        self.rules.propagate(domain, self._finish)
+        self.propagate(domain)
 
     def solve(self, domain: Domain, near: np.ndarray) -> None:
         """Settle the formulas' columns together, since bounds miss where a sum meets a product."""

@@ -55,6 +55,7 @@ class PanelDraw:
         unshifted = gaps & ~np.isin(np.arange(gaps.shape[1]), list(amounts))
         values = with_traits(filler, visits, values, unshifted, noise[..., 1])[0]
         bounds = Bounds(filler, visits, values, gaps := gaps & np.isnan(values))
+        implied = filler.implied(visits, values, gaps)
         trend, constant = dynamics.trend(visits, values), dynamics.roles == Role.CONSTANT
         sweep = Sweep(dynamics, visits, subjects.evidence(filler, values, gaps), trend)
         plain, moved = values.copy(), values.copy()
@@ -66,11 +67,14 @@ class PanelDraw:
 
         for rows in visits.steps:
             context, uniform = sweep.predict(rows), noise[rows, :, :2]
-            plain[rows] = bounds.held(filler.fill(*begun(plain, rows), context, uniform), rows)
+            drawn = filler.fill(*begun(plain, rows), context, uniform, implied.take(rows))
+            plain[rows] = bounds.held(drawn, rows)
             sweep.update(rows, plain[rows])
             if amounts:
                 given = *begun(moved, rows), plain[rows], amounts, noise[rows, :, 2]
                 own = shifted(filler.filler, *given)
-                own = filler.fill(own, gaps[rows] & np.isnan(own), context, uniform)
+                own = filler.fill(
+                    own, gaps[rows] & np.isnan(own), context, uniform, implied.take(rows)
+                )
                 moved[rows] = bounds.held(own, rows)
         return moved if amounts else plain

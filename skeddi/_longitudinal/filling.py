@@ -8,6 +8,8 @@ import numpy as np
 from skeddi._impute.filling import GOLDEN, Filler, Gaps
 from skeddi._longitudinal.context import Context
 from skeddi._longitudinal.forecasts import Forecaster
+from skeddi._longitudinal.implied import Implied
+from skeddi._longitudinal.visits import Visits
 from skeddi._table.rules.base import Domain
 from skeddi._utils.chunks import row_chunks
 
@@ -32,6 +34,7 @@ class VisitFiller:
         gaps: np.ndarray,
         context: Context,
         noise: np.ndarray | None = None,
+        implied: Implied | None = None,
     ) -> np.ndarray:
         """Estimates, or with (rows, columns, 2) uniform `noise`, a draw."""
         filled, odds = values.copy(), self.filler.rules.log_odds(gaps)
@@ -41,12 +44,17 @@ class VisitFiller:
             if attempt:  # the last one left a rule no value to take
                 moves = attempt * GOLDEN ** np.arange(1, values.shape[1] + 1)[:, None]
                 own = ((np.zeros((len(rows), 1, 2)) if own is None else own) + moves) % 1
+            if implied is not None:
+                implied.take(rows).impose(domain)
             self._settle(domain, context.take(rows), odds[rows], own, drawn=noise is not None)
             return domain.values
 
         for rows in self._chunks(gaps):
             filled[rows] = self.filler.until_obeyed(fill, values[rows], gaps[rows], rows)
         return filled
+
+    def implied(self, visits: Visits, values: np.ndarray, gaps: np.ndarray) -> Implied:
+        return Implied.of(self.filler, self.forecaster.dynamics, visits, values, gaps)
 
     def _chunks(self, wanted: np.ndarray) -> list[np.ndarray]:
         rows = np.flatnonzero(wanted.any(1))
@@ -78,10 +86,16 @@ class VisitFiller:
                         filler.choose(own, filler.truncated(own).mean().cpu().numpy(), None)
 
     def intervals(
-        self, values: np.ndarray, gaps: np.ndarray, context: Context, coverage: float
+        self,
+        values: np.ndarray,
+        gaps: np.ndarray,
+        context: Context,
+        implied: Implied,
+        coverage: float,
     ) -> np.ndarray:
         """(rows, columns, 2). A computed entry is uncertain only by the data's rounding."""
         filler, domain = self.filler, self.filler.start(values, gaps)
+        implied.impose(domain)
         ends = filler.rounding_intervals(values, gaps, domain)
         wanted = domain.open & filler.model.layout.marginals.ordered
         for chunk in self._chunks(wanted):

@@ -46,7 +46,9 @@ def _estimates(
     """An unknown constant is estimated at the first visit, whose context speaks for the others."""
     constant = gaps & (filler.forecaster.dynamics.roles == Role.CONSTANT)
     if (ruled := constant & np.isin(range(gaps.shape[1]), [*filler.filler.rules.columns])).any():
-        first = filler.fill(values, gaps & (visits.rank == 0)[:, None], context)[visits.first]
+        implied = filler.implied(visits, values, gaps)
+        at_first = gaps & (visits.rank == 0)[:, None]
+        first = filler.fill(values, at_first, context, implied=implied)[visits.first]
         values = np.where(ruled, Bounds(filler, visits, values, gaps).held(first), values)
     filled = filler.fill(values, gaps & np.isnan(values), context)
     return np.where(constant & ~ruled, filled[visits.first], filled)
@@ -64,7 +66,7 @@ def intervals(
 ) -> np.ndarray:
     """(rows, columns, 2), widened where needed to hold the estimate."""
     values, gaps, context = _in_context(filler, visits, values, gaps)
-    ends = filler.intervals(values, gaps, context, coverage)
+    ends = filler.intervals(values, gaps, context, filler.implied(visits, values, gaps), coverage)
     constant = gaps & (filler.forecaster.dynamics.roles == Role.CONSTANT)
     ends = np.where(constant[..., None], ends[visits.first], ends)
     bounds, filled = Bounds(filler, visits, values, gaps), estimates(filler, visits, values, gaps)
