@@ -1,8 +1,11 @@
 """`sample_weight`."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from sklearn.frozen import FrozenEstimator
@@ -23,14 +26,16 @@ from tests.helpers import (
 )
 
 
-@pytest.mark.parametrize("container", [pd.DataFrame, slowly(pl.from_pandas)])
+@pytest.mark.parametrize(
+    "container", [pd.DataFrame, slowly(pl.from_pandas), slowly(pa.Table.from_pandas)]
+)
 def test_a_zero_weight_is_a_dropped_row(container):
     X, y = clinic(90)
     X, weights = hide(X, 0.1).astype({"fever": float}), np.arange(90) % 3 * 0.7
     X.loc[0, "smoker"], y[0], kept = "a level that goes with its row", "dead", weights > 0
     for make, method in ((quick_imputer, "transform"), (quick_selector, "predict_proba")):
         whole = make().fit(container(X), y, weights)
-        part = make().fit(container(X[kept]), y[kept], weights[kept])
+        part = make().fit(container(X[kept].reset_index(drop=True)), y[kept], weights[kept])
         found, expected = (getattr(own, method)(X[kept]) for own in (whole, part))
         pd.testing.assert_frame_equal(pd.DataFrame(found), pd.DataFrame(expected))
 
@@ -58,34 +63,43 @@ def test_weights_give_a_case_control_study_the_populations_risks(estimator):
     np.testing.assert_allclose(selector.predict_proba([[np.nan], [0.5]])[:, 1], 0.1, atol=0.03)
 
 
-def test_copies_are_within_one_of_their_due_and_counts_are_evidence():
-    weights, values = np.random.default_rng(0).lognormal(size=500), correlated(500, 2)
-    copies, counted = copies_of(weights, values)
-    assert abs(copies - weights / weights.sum() * copies.sum()).max() <= 1 and not counted
-    copies, counted = copies_of(
-        np.array([30.0, 5, 8, 57]), np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-    )
-    assert copies.tolist() == [30, 5, 8, 57] and counted
+def test_copies_are_within_one_of_their_due():
+    weights = np.random.default_rng(0).lognormal(size=500)
+    copies = copies_of(weights, correlated(500, 2))
+    assert abs(copies - weights / weights.sum() * copies.sum()).max() <= 1
 
 
-def test_whole_weights_on_one_measurement_and_a_class_are_no_counts():
-    y = np.arange(200) % 2
-    values = np.c_[np.random.default_rng(0).normal(size=200), y]
-    assert not copies_of(np.where(y, 100.0, 900.0), values)[1]
-    values[::3, 0] = np.nan
-    assert not copies_of(np.where(y, 100.0, 900.0), values)[1]
+@pytest.mark.parametrize("counts", [[30, 5, 8, 57], [3000, 500, 800, 5700], [25, 25, 25, 25]])
+def test_weights_are_evidence_only_where_they_are_declared_counts(counts):
+    cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    for declared, n_rows in ((False, 4), (True, sum(counts))):
+        imputer = quick_imputer(frequency_weights=declared, max_iter=1)
+        assert imputer.fit(cells, sample_weight=counts).plan_.n_rows == n_rows
 
 
-@pytest.mark.parametrize(
-    ("cells", "counts"),
-    [
-        ([[0], [1], [2], [3], [4]], [109, 65, 22, 3, 1]),
-        ([[0, 0], [1, 0], [2, 0], [2, 1], [3, 1], [4, 1]], [50, 50, 25, 25, 50, 50]),
-        ([[0, 0], [0, 1], [1, 0], [1, 1], [np.nan, 0], [np.nan, 1]], [30, 5, 8, 57, 4, 9]),
-    ],
-)
-def test_one_way_sparse_and_gappy_tables_of_counts_are_counts(cells, counts):
-    assert copies_of(np.array(counts, float), np.array(cells, float))[1]
+@pytest.mark.slow
+def test_a_selector_reads_counts_as_its_imputer_does():
+    selector = quick_selector(imputer=quick_imputer(frequency_weights=True, max_iter=12))
+    selector.fit([[0], [0], [1], [1]], [0, 1, 0, 1], sample_weight=[300, 100, 100, 300])
+    np.testing.assert_allclose(selector.predict_proba([[0], [1]])[:, 1], [0.25, 0.75], atol=0.04)
+
+
+def test_counts_are_whole():
+    with pytest.raises(ValueError, match=r"0\.5 in row 1, but frequency_weights=True"):
+        quick_imputer(frequency_weights=True).fit(np.eye(3), sample_weight=[1, 0.5, 2])
+
+
+@pytest.mark.slow
+def test_whole_survey_weights_make_a_selector_no_surer_of_a_coin():
+    rng = np.random.default_rng(0)
+    cells = np.array(list(itertools.product([0, 1], repeat=6)))
+    X = cells[rng.permutation(64)[:40]]
+    y = rng.permutation(40) % 2
+    sureness = []
+    for weights in (None, rng.integers(900, 1100, 40)):
+        selector = quick_selector(imputer=quick_imputer(max_iter=6)).fit(X, y, weights)
+        sureness.append(selector.predict_proba(cells).max(1).mean())
+    assert sureness[1] < sureness[0] + 0.03
 
 
 def test_a_router_passes_weights_where_they_are_requested():
@@ -117,13 +131,8 @@ def test_a_wrapped_estimator_that_takes_no_weights_is_refused():
         quick_selector(KNeighborsClassifier()).fit(np.eye(4), [0, 1, 0, 1], [1, 2, 3, 4])
 
 
-def test_a_surveys_whole_weights_are_no_counts_and_light_rows_stay():
-    rng = np.random.default_rng(0)
-    for n_items in (2, 6):
-        assert not copies_of(
-            1.0 * rng.integers(500, 1500, 300), rng.integers(5, size=(300, n_items))
-        )[1]
-    assert copies_of(np.tile([0.01, 0.99], 150), correlated(300))[0].all()
+def test_light_rows_stay_unless_the_weights_are_very_uneven():
+    assert copies_of(np.tile([0.01, 0.99], 150), correlated(300)).all()
     for n_rows in (300, 20_000):
         with pytest.warns(UserWarning, match="light rows are left out"):
             copies_of(np.tile([1e-5, 1], n_rows // 2), correlated(n_rows))

@@ -79,6 +79,7 @@ class BaseImputer(TableEstimator):
         min_value: Any = None,
         max_value: Any = None,
         applies_if: Mapping[Any, Any] | None = None,
+        frequency_weights: bool = False,
         add_indicator: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -99,6 +100,7 @@ class BaseImputer(TableEstimator):
         self.min_value = min_value
         self.max_value = max_value
         self.applies_if = applies_if
+        self.frequency_weights = frequency_weights
         self.add_indicator = add_indicator
         self.device = device
         self.n_jobs = n_jobs
@@ -107,7 +109,7 @@ class BaseImputer(TableEstimator):
 
     def _checked_params(self) -> dict[str, Any]:
         check_option("encoder", self.encoder, ENCODERS)
-        for name in ("readout", "add_indicator"):
+        for name in ("readout", "frequency_weights", "add_indicator"):
             check_option(name, getattr(self, name), (True, False))
         for name in ("n_components", "n_networks"):
             check_number(name, getattr(self, name), 1, whole=True)
@@ -144,11 +146,11 @@ class BaseImputer(TableEstimator):
     ) -> Self:
         """Rows with the same number in `groups` are held out together."""
         params, seed = self._checked_params(), seed_from(self.random_state)
-        table, kept, weights = weighted_rows(as_table(X), sample_weight)
+        table, kept, weights = weighted_rows(as_table(X), sample_weight, self.frequency_weights)
         schema = self._infer_schema(table, streaming=streaming)
         values, missing = schema.encode(table)
         rules = declared_rules(schema, params, values)
-        data = runs.Data.of(values, weights, schema.n_levels)
+        data = runs.Data.of(values, weights, schema.n_levels, counts=self.frequency_weights)
         data = data if groups is None else data.grouped(groups[kept])
         plan = TrainingPlan.for_table(params, *data.shape)
         if streaming or groups is not None:  # they would go stale, or a class would be one subject
@@ -210,7 +212,7 @@ class BaseImputer(TableEstimator):
         self._warn_of_drift(values, missing)
         model, seed = fitted.model, seed_from(self.random_state) + fitted.n_rows
         params |= {"n_networks": fitted.curve.shape[1], "readout": fitted.plan.architecture.readout}
-        rows = values if weights is None else values.repeat(copies_of(weights, values)[0], 0)
+        rows = values if weights is None else values.repeat(copies_of(weights, values), 0)
         data = runs.Data(rows, np.arange(len(rows)), fitted.schema.n_levels, model.layout.n_targets)
         plan = TrainingPlan.for_table(params, *data.shape)
         model, curve = runs.resume(

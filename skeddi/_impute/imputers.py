@@ -51,6 +51,9 @@ class PartialVAEImputer(BaseImputer):
     applies_if : dict or None, default=None
         As in `{"age_at_move": {"moved": ["yes"]}}`: the column exists only where each named column
         has one of the listed values. Elsewhere it stays blank, and a selector never asks it.
+    frequency_weights : bool, default=False
+        True reads `sample_weight` in `fit` as counts of observations, as in a contingency table.
+        False reads it as sampling weights, which say who a row stands for and add no evidence.
     add_indicator : bool, default=False
         Append a column that marks the gaps, for each column that had any at `fit`.
     device : str, default="cpu"
@@ -163,6 +166,7 @@ class BayesianPartialVAEImputer(BaseImputer):
         min_value: Any = None,
         max_value: Any = None,
         applies_if: Mapping[Any, Any] | None = None,
+        frequency_weights: bool = False,
         add_indicator: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -184,6 +188,7 @@ class BayesianPartialVAEImputer(BaseImputer):
             min_value=min_value,
             max_value=max_value,
             applies_if=applies_if,
+            frequency_weights=frequency_weights,
             add_indicator=add_indicator,
             device=device,
             n_jobs=n_jobs,

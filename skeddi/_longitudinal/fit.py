@@ -97,7 +97,8 @@ def fit_panel(
     for fold in range(N_FOLDS):
         trend[study.folds == fold] = study.trend[study.folds == fold] @ fold_trends[:, fold].T
     table = dynamics.table(values, context := _context(dynamics, visits, values, trend))
-    data = runs.Data.of(table, weights, dynamics.table_levels).grouped(visits.groups())
+    data = runs.Data.of(table, weights, dynamics.table_levels, counts=params["frequency_weights"])
+    data = data.grouped(visits.groups())
     plan = replace(TrainingPlan.for_table(params, *data.shape), mixtures=False)  # as for `rows`
     with runs.start(plan, data, rows.model.layout.device, seed, params["verbose"] > 0) as run:
         changes = run.complete()
@@ -114,7 +115,7 @@ def resumed(
         values = carried(visits, values, dynamics.roles, dynamics.ahead)
         context = _context(dynamics, visits, values, dynamics.trend(visits, values))
         table = dynamics.table(values, context)
-        table = table if weights is None else table.repeat(copies_of(weights, table)[0], 0)
+        table = table if weights is None else table.repeat(copies_of(weights, table), 0)
         data = runs.Data(table, np.arange(len(table)), dynamics.table_levels, 0)
         design = {"n_networks": rows.curve.shape[1], "readout": rows.plan.architecture.readout}
         plan = TrainingPlan.for_table(params | design, *data.shape)

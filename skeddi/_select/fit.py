@@ -51,7 +51,7 @@ def fit_selector(
 ) -> FittedSelector:
     """`params` are the selector's. A frozen `imputer` was fitted on [X | y], and stays as it is."""
     own, (n_rows, n_columns) = imputer._checked_params(), table.shape
-    table, kept, weights = weighted_rows(table, sample_weight)
+    table, kept, weights = weighted_rows(table, sample_weight, own["frequency_weights"])
     joint = imputer._schema if frozen else imputer._infer_schema(table)
     schema = Schema(joint.columns[:n_columns], joint.named)
     targets = Targets.read(y, schema, n_rows, kept, classifies=classifies)
@@ -79,7 +79,7 @@ def fit_selector(
         model = replace(imputer._fitted.model, network=network)
         class_bins = targets.check_fit(joint.columns[n_columns:], _exact_values(model))
     values = np.hstack([features, targets.encode(joint.columns[n_columns:])])
-    data = runs.Data.of(values, weights, joint.n_levels, n_targets)
+    data = runs.Data.of(values, weights, joint.n_levels, n_targets, counts=own["frequency_weights"])
     plan = TrainingPlan.for_table(own, *data.shape, goal.reward)
     if params["informative_gaps"]:
         gaps.warn_if_informative(schema, data, rules)

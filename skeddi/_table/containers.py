@@ -40,6 +40,10 @@ class Table(ABC):
         """One column, on a default index."""
 
     @abstractmethod
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at these positions."""
+
+    @abstractmethod
     def rebuild(self, changed: Mapping[int, pd.Series]) -> Any:
         """A copy in the user's container, with some columns replaced."""
 
@@ -90,6 +94,9 @@ class ArrayTable(Table):
             return series
         return with_missing(series, self.masked[:, position])
 
+    def take(self, rows: np.ndarray) -> Table:
+        return ArrayTable(self.native[rows])
+
     def rebuild(self, changed: Mapping[int, pd.Series]) -> np.ndarray:
         kind, dtype = self.data.dtype.kind, self.data.dtype
         columns = changed.values()
@@ -132,6 +139,9 @@ class PandasTable(Table):
     def column(self, position: int) -> pd.Series:
         dtype = self.dtypes[position]
         return pd.Series(self.native.iloc[:, position].array, dtype=dtype, copy=False)
+
+    def take(self, rows: np.ndarray) -> Table:
+        return PandasTable(self.native.take(rows))
 
     def rebuild(self, changed: Mapping[int, pd.Series]) -> pd.DataFrame:
         columns = {j: changed[j] if j in changed else self.column(j) for j in range(self.shape[1])}
@@ -178,6 +188,9 @@ class NarwhalsTable(Table):
         name = str(dtype).lower().replace("categorical", "str")
         entries.attrs["example"] = next((e for word, e in EXAMPLES.items() if word in name), None)
         return entries
+
+    def take(self, rows: np.ndarray) -> Table:
+        return NarwhalsTable(self.frame[rows.tolist()])
 
     def _series(self, position: int, column: pd.Series) -> nw.Series[Any]:
         old = self.frame[:, position]

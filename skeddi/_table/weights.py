@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
-from skeddi._table.containers import Table, as_table
+from skeddi._table.containers import Table
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -29,9 +28,20 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def weighted_rows(table: Table, sample_weight: Any) -> tuple[Table, np.ndarray, np.ndarray | None]:
-    """The rows that have a weight, their positions, and the weights unless they are all equal."""
+def weighted_rows(
+    table: Table, sample_weight: Any, counts: bool = False
+) -> tuple[Table, np.ndarray, np.ndarray | None]:
+    """The rows that have a weight, their positions, and the weights unless they change nothing."""
     weights = read_weights(sample_weight, table.shape[0])
-    if len(kept := np.flatnonzero(weights)) < len(weights):
-        table, weights = as_table(_safe_indexing(table.native, kept)), weights[kept]
-    return table, kept, weights if np.ptp(weights) else None
+    if counts and (fractional := weights % 1 > 0).any():
+        raise ValueError(
+            f"sample_weight is {weights[fractional][0]} in row {fractional.argmax()}, but "
+            "frequency_weights=True takes whole counts. For sampling weights, pass "
+            "frequency_weights=False."
+        )
+    kept = np.flatnonzero(weights)
+    if len(kept) < len(weights):
+        table = table.take(kept)
+        weights = weights[kept]
+    neutral = 1 if counts else weights[0]
+    return table, kept, None if (weights == neutral).all() else weights

@@ -36,14 +36,21 @@ class Data(NamedTuple):
 
     @classmethod
     def of(
-        cls, values: np.ndarray, weights: np.ndarray | None, n_levels: list[int], n_targets: int = 0
+        cls,
+        values: np.ndarray,
+        weights: np.ndarray | None,
+        n_levels: list[int],
+        n_targets: int = 0,
+        *,
+        counts: bool = False,
     ) -> "Data":
+        """With `counts`, each copy that a weight makes is evidence of its own."""
         originals = find_originals(values, n_levels)
         if weights is None:
             return cls(values, originals, n_levels, n_targets)
-        copies, counted = copies_of(weights, values)
+        copies = copies_of(weights, values, counts=counts)
         _, first, same = np.unique(originals.repeat(copies), return_index=True, return_inverse=True)
-        originals = np.arange(len(same)) if counted else first[same]
+        originals = np.arange(len(same)) if counts else first[same]
         return cls(values.repeat(copies, 0), originals, n_levels, n_targets, copies)
 
     def grouped(self, groups: np.ndarray) -> "Data":
