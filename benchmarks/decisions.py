@@ -22,7 +22,8 @@ LENGTHS, MAX_STDS = (0, 2, 5, 10, 15, 20, 25), (0.3, 0.4, 0.5, 0.6)
 
 
 def with_setting(selector: EDDISelector, y: pd.Series, miss: float, price: float) -> EDDISelector:
-    return selector.set_params(costs=price, error_costs={y.value_counts().idxmin(): miss})
+    misses = dict.fromkeys(y.unique(), 1.0) | {y.value_counts().idxmin(): miss}
+    return selector.set_params(costs=price, error_costs=misses)
 
 
 def cascade_costs(p: np.ndarray, rare: np.ndarray, miss: float, price: float) -> np.ndarray:

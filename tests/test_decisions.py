@@ -4,7 +4,6 @@ import copy
 import functools
 import itertools
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,15 @@ import pytest
 from scipy import stats
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 import skeddi
 from skeddi import EDDISelector, OracleError
+from skeddi._acquisition import decision
 from skeddi._acquisition.risk import ClassRisk, SquaredRisk
+from skeddi._acquisition.state import AcquisitionState
 from skeddi._table.error_costs import read_error_costs
 from skeddi._training import runs
 from tests.agreement import agreed, unknown
@@ -206,8 +208,8 @@ def test_an_average_budget_is_met_on_new_rows_after_any_change(selector, others)
 def test_an_average_budget_goes_to_the_hard_rows(selector):
     fixed = selector.set_params(budget=2).score(NEW, TRUTH)
     assert selector.set_params(budget=None, mean_budget=2).score(NEW, TRUTH) > fixed
-    with pytest.warns(UserWarning, match="rows will spend about 125% of it"):
-        assert selector.set_params(mean_budget=0.8).acquire(NEW).cost.mean() == 1
+    with pytest.warns(UserWarning, match="will spend about 0% of mean_budget"):
+        assert selector.set_params(mean_budget=0.8).acquire(NEW).cost.mean() == 0  # all ask or none
     assert selector.set_params(mean_budget=0).acquire(NEW[:9]).cost.max() == 0
     assert selector.set_params(mean_budget=8).acquire(NEW[:9]).mask.all()
 
@@ -280,7 +282,8 @@ def test_every_setting_survives_a_clone_and_storage(kind, tmp_path):
 @pytest.mark.slow
 def test_several_class_targets_have_their_own_error_costs_and_names():
     y = pd.DataFrame({"outcome": Y, "ward": X["ward"].astype(str)})
-    selector = quick_selector(error_costs={"outcome": {"well": 0}, "ward": {"B": 50}})
+    error_costs = {"outcome": {"ill": 1, "well": 0}, "ward": {"A": 1, "B": 50, "C": 1}}
+    selector = quick_selector(error_costs=error_costs)
     found = selector.fit(table := X.drop(columns="ward"), y).acquire(table[:20]).summary()
     assert selector.target_names_ == ["outcome", "ward"]
     assert set(found["outcome_prediction"]) == {"ill"} and set(found["ward_prediction"]) == {"B"}
@@ -349,7 +352,11 @@ def test_the_report_and_the_curve_agree_with_the_selector(selector):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"error_costs": {"sick": 3}}, "error_costs names 'sick', but the classes are 'ill'"),
+        ({"error_costs": {"sick": 3}}, "It names 'sick', but the classes are 'ill'"),
+        ({"error_costs": {"ill": 5000}}, r"lacks 'well'.*error_costs=\{'ill': 5000, 'well': 1\}$"),
+        ({"error_costs": pd.Series({"well": 0.1})}, "must name every class, but lacks 'ill'"),
+        ({"costs": dict.fromkeys(X.columns[:-1], 0.5)}, r"not 'lactate'.*0.5, 'lactate': 1\}$"),
+        ({"costs": dict.fromkeys(range(4), 2)}, "most questions, but not 'fever', 'sodium'"),
         ({"error_costs": {"ill": -3}}, r"error_costs\['ill'\] must be a number of at least 0"),
         ({"error_costs": [[0, 1], [np.nan, 0]]}, r"error_costs\[1, 0\] must be"),
         ({"error_costs": np.ones((3, 2))}, r"shape \(3, 2\).*2 by 2"),
@@ -370,12 +377,78 @@ def test_a_bad_setting_is_named_before_training_and_after(selector, params, mess
         selector.set_params(**params).predict(X[:1])
 
 
-def test_a_class_whose_default_cost_is_below_every_price_is_pointed_out(selector):
-    with pytest.warns(UserWarning, match="does not name 'well', so missing such a row costs 1"):
-        selector.set_params(costs=10, error_costs={"ill": 5000}).predict(X[:1])
-    with warnings.catch_warnings(action="error"):
-        selector.set_params(costs=0.01, error_costs={"ill": 5}).predict(X[:1])
-        selector.set_params(costs=10, error_costs={"ill": 5000, "well": 1}).predict(X[:1])
+def test_only_what_can_be_asked_needs_a_price():
+    table = X[:60].assign(note="a")
+    imputer = quick_imputer(column_kinds={"note": "passthrough"})
+    costs = dict.fromkeys(X.columns[1:], 2)
+    selector = quick_selector(imputer=imputer, costs=costs, known_features=["age"])
+    assert set(selector.fit(table, Y[:60]).acquire(table).cost) == {12}
+    assert set(selector.set_params(costs=dict.fromkeys(X.columns[1:4], 2)).acquire(table).cost) == {
+        9
+    }
+
+
+CLASSES = ["dead", "ill", "well"]
+
+
+@pytest.mark.parametrize(
+    ("error_costs", "expected"),
+    [
+        (STAKES | {"dead": 900}, (900 + 20) / 3),
+        (pd.DataFrame([[0, 700, 900], [1, 0, 100], [1, 20, 0]], CLASSES, CLASSES), (700 + 20) / 3),
+    ],
+)
+def test_a_class_that_fit_did_not_see_is_charged_as_missed(selector, error_costs, expected):
+    selector.set_params(error_costs=error_costs, budget=0)  # so all are called ill
+    assert selector.total_cost(X[:3], CLASSES) == pytest.approx(expected)
+    report = skeddi.acquisition_report(selector, X[:3], CLASSES)
+    assert report["total_cost"]["all"] == pytest.approx(expected)
+    curve = skeddi.information_curve(selector, X[:3], CLASSES, budgets=[0])
+    assert curve.total_cost[0] == pytest.approx(expected)
+
+
+def test_an_unseen_class_needs_a_cost(selector):
+    assert selector.set_params(error_costs=7, budget=0).total_cost(X[:1], ["dead"]) == 7
+    with pytest.raises(ValueError, match="classes not seen at fit: 0"):
+        selector.total_cost(X[:1], [0])
+    with pytest.raises(ValueError, match="lacks 'dead'"):
+        selector.set_params(error_costs=STAKES).total_cost(X[:3], CLASSES)
+
+
+def test_several_targets_name_every_target_and_may_name_more_classes():
+    classes = [np.array([0, 1]), np.array([1, 2])]
+    first, second = read_error_costs({0: 3, 1: 4, 2: 5, 3: 6}, ["a", "b"], classes)
+    assert first.tolist() == [[0, 3], [4, 0]]
+    assert second.tolist() == [[0, 4], [5, 0]]
+    with pytest.raises(ValueError, match=r"error_costs=\{'a': 50, 'b': 1\}$"):
+        read_error_costs({"a": 50}, ["a", "b"], classes)
+
+
+def test_every_question_has_a_value_however_the_rows_are_chunked(selector, monkeypatch):
+    rules = selector.set_params(error_costs=STAKES)._rules()
+    state = AcquisitionState.knowing(np.full((2, 7), np.nan), np.zeros((2, 7), bool))
+    monkeypatch.setattr(decision, "SHORTLIST", 2)
+    whole = rules.decision.values(rules.step(state, np.arange(2), {}))
+    monkeypatch.setattr(decision, "CHUNK_FLOATS", 1)
+    chunked = rules.decision.values(rules.step(state, np.arange(2), {}))
+    assert (whole > 0).sum(1).min() > 2
+    np.testing.assert_allclose(chunked, whole, rtol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("frozen", [False, True])
+def test_an_average_budget_is_met_on_complete_rows_after_training_on_gaps(frozen):
+    table = correlated(3000, 11, 0.4)
+    complete = table[:, :10]
+    y = table[:, 10] > 0
+    gappy = hide(complete[:1000], 0.5)
+    imputer = quick_imputer(max_iter=6)
+    if frozen:
+        imputer = FrozenEstimator(imputer.fit(np.c_[gappy, y[:1000]]))
+    selector = quick_selector(imputer=imputer, mean_budget=3).fit(gappy, y[:1000])
+    assert selector.acquire(complete[1000:]).cost.mean() == pytest.approx(3, rel=0.1)
+    selector.set_params(mean_budget=2, budget=6)
+    assert selector.acquire(complete[1000:]).cost.mean() == pytest.approx(2, rel=0.1)
 
 
 def test_a_total_cost_needs_error_costs(selector):

@@ -145,25 +145,46 @@ def test_dropout_that_depends_on_the_wave_before_leaves_the_mean_as_maximum_like
     assert drawn == pytest.approx(expected[:, -1].mean(), abs=0.05)
 
 
-def ordered_for_the_ill(n_rows, seed):
+def ordered_for_the_ill(n_rows, seed, rates=(0.9, 0.1)):
     rng = np.random.default_rng(seed)
     y = rng.random(n_rows) < 0.25
     X = pd.DataFrame({"sign": 0.8 * y + rng.normal(size=n_rows), "test": rng.normal(size=n_rows)})
-    return X, X.assign(test=X["test"].where(rng.random(n_rows) < np.where(y, 0.9, 0.1))), y
+    return X, X.assign(test=X["test"].where(rng.random(n_rows) < np.where(y, *rates))), y
 
 
-def test_gaps_that_predict_the_target_are_announced():
-    _, X, y = ordered_for_the_ill(300, 0)
+@pytest.mark.parametrize("rates", [(0.9, 0.1), (0.6, 0.35)])
+def test_a_frozen_imputer_that_has_learnt_from_gaps_is_refused(rates):
+    complete, X, y = ordered_for_the_ill(500, 0, rates)
+    frozen = FrozenEstimator(quick_imputer().fit(X.assign(y=y.astype(int))))
     for task in ("classification", "regression"):
-        with pytest.warns(UserWarning, match="gaps in 'test' predict y.*informative_gaps=False"):
-            quick_selector(task=task).fit(X, y)
+        with pytest.raises(ValueError, match=r"gaps in 'test' predict y.*informative_gaps=True"):
+            quick_selector(imputer=frozen, task=task).fit(X, y.astype(int))
+    assert quick_selector(imputer=frozen, informative_gaps=True).fit(X, 1 * y).score(X, 1 * y) > 0.7
+    frozen = FrozenEstimator(quick_imputer().fit(complete.assign(y=y)))
+    p = quick_selector(imputer=frozen).fit(X, y).predict_proba(complete)[:, 1]
+    assert p.mean() == pytest.approx(y.mean(), abs=0.04)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rates", [(0.6, 0.35), (1, 0.85)])
+def test_a_mild_link_between_gaps_and_the_target_is_no_evidence_either(rates):
+    _, X, y = ordered_for_the_ill(1500, 0, rates)
+    selector = quick_selector(imputer=quick_imputer(max_iter=8)).fit(X, y)
+    p = selector.predict_proba(ordered_for_the_ill(3000, 1)[0])[:, 1]
+    assert p.mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_informative_gaps_are_evidence():
+    _, X, y = ordered_for_the_ill(1500, 0)
+    selector = quick_selector(imputer=quick_imputer(max_iter=8), informative_gaps=True).fit(X, y)
+    assert selector.predict(pd.DataFrame({"sign": 0.4, "test": [0, None]})).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("estimator", [None, slowly(KNeighborsClassifier(50))])
 @pytest.mark.slow
 def test_uninformative_gaps_give_calibrated_predictions_when_all_is_answered(estimator):
     (_, X, y), (complete, _, new) = ordered_for_the_ill(1500, 0), ordered_for_the_ill(3000, 1)
-    selector = quick_selector(estimator, imputer=quick_imputer(max_iter=8), informative_gaps=False)
+    selector = quick_selector(estimator, imputer=quick_imputer(max_iter=8))
     p = selector.fit(X, y).predict_proba(complete)[:, 1]
     assert p.mean() == pytest.approx(0.25, abs=0.03)
     assert ((p > 0.5) == new).mean() > 0.74
@@ -174,8 +195,7 @@ def test_uninformative_gaps_give_calibrated_predictions_when_all_is_answered(est
 def test_a_column_that_was_one_or_empty_is_never_read_as_its_opposite():
     X, y = clinic(200)
     X = X[["sodium", "lactate"]].assign(ventilated=np.where(X["lactate"] > 1, 1, np.nan))
-    with pytest.warns(UserWarning, match="gaps in 'ventilated'"):
-        selector = quick_selector().fit(X, y)
+    selector = quick_selector().fit(X, y)
     imputer, row = quick_imputer().fit(X), X[:1].assign(lactate=np.nan)
     no, unknown = row.assign(ventilated=0.0), row.assign(ventilated=np.nan)
     with pytest.warns(UserWarning, match="'ventilated' held only 1.0 at fit, but now holds 0.0"):

@@ -30,12 +30,12 @@ from tests.helpers import (
 
 X, Y = clinic()
 X_TEST, Y_TEST = clinic(300, seed=1)
+PRICES = {"blood": 2.5, "pain": 0.1, "smoker": 0.2, "ward": 1, "fever": 1}
 SHOP = {
     "feature_groups": {"blood": ["sodium", "lactate"]},
-    "costs": {"blood": 2.5, "pain": 0.1, "smoker": 0.2},
+    "costs": PRICES,
     "known_features": ["age"],
 }
-PRICES = {"blood": 2.5, "pain": 0.1, "smoker": 0.2, "ward": 1, "fever": 1}
 LOGISTIC = make_pipeline(StandardScaler(), LogisticRegression())
 VARIANTS = {
     "network": {},

@@ -138,8 +138,18 @@ def test_light_rows_stay_unless_the_weights_are_very_uneven():
             copies_of(np.tile([1e-5, 1], n_rows // 2), correlated(n_rows))
 
 
-def test_weights_that_cannot_reach_a_frozen_imputer_are_announced():
-    X, y = clinic(60)
-    frozen = FrozenEstimator(quick_imputer().fit(X.assign(outcome=y)))
-    with pytest.warns(UserWarning, match="sample_weight cannot change it"):
-        quick_selector(imputer=frozen, reward="latent").fit(X, y, 1 + (y == "ill"))
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_frozen_imputer_must_have_had_the_weights(task):
+    X, y = clinic(200)
+    weights = np.where(y == "ill", 1, 9)
+    y = y if task == "classification" else X.pop("lactate")
+    joint = X.assign(outcome=y)
+    selector = quick_selector(imputer=FrozenEstimator(quick_imputer().fit(joint)), task=task)
+    with pytest.raises(ValueError, match="Fit that imputer with the same weights"):
+        selector.fit(X, y, weights)
+    selector.set_params(imputer=FrozenEstimator(quick_imputer().fit(joint, sample_weight=weights)))
+    selector.set_params(budget=0).fit(X, y, weights)
+    if task == "classification":
+        assert selector.predict_proba(X[:1])[0, 0] == pytest.approx(0.1, abs=0.07)
+    else:
+        assert selector.predict(X[:1])[0] == pytest.approx(np.average(y, weights=weights), abs=0.1)

@@ -71,7 +71,9 @@ class Decision(Rule):
         size = min(n_questions, n_questions if every else SHORTLIST if simple else LONG_SHORTLIST)
         floats = size * 16 * sum(3 * p.shape[1] + 6 * HORIZON for _, p in beliefs)
         if len(chunks := row_chunks(len(step.rows), max(1, CHUNK_FLOATS // floats))) > 1:
-            return np.concatenate([self._appraise(step.subset(rows)) for rows in chunks])
+            return np.concatenate(
+                [self._appraise(step.subset(rows), every=every) for rows in chunks]
+            )
         listed, is_open = _best(step, size)
         found = np.zeros((len(listed), 3, n_questions))
         parts = np.stack(self._appraise_listed(step, listed, is_open), 1) * is_open[:, None]

@@ -188,7 +188,8 @@ def information_curve(
     check_option("strategy", strategy, STRATEGIES)
     check_number("n_repeats", n_repeats, 1, whole=True)
     _, values, missing = selector._read(X)
-    targets, limit = selector._fitted.positions(y, len(values)), selector._rules().budget
+    limit = selector._rules().budget
+    targets, errors = selector._fitted.read_truth(y, len(values), selector.error_costs)
     budgets = (
         _default_budgets(_prices(selector), limit)
         if budgets is None
@@ -198,7 +199,6 @@ def information_curve(
     if not (ordered and budgets[0] >= 0 and np.isfinite(budgets).all()):
         raise ValueError(f"budgets must be increasing, finite and at least 0; got {budgets}.")
     scorer = check_scoring(_Answered(selector, values), scoring)
-    errors = selector._error_costs
     runs = [
         [
             (

@@ -48,10 +48,11 @@ def acquisition_report(estimator: Any, X: Any, y: Any, *, by: Any = None) -> pd.
     selector, reaching = find_selector(estimator, X, last=True)
     _, values, missing = selector._read(reaching)
     fitted, error_costs, groups = selector._fitted, selector._error_costs, _groups(X, by)
-    truth, state = fitted.positions(y, len(values)), selector._run(values, missing)
+    truth, charges = fitted.read_truth(y, len(values), selector.error_costs)
+    state = selector._run(values, missing)
     total = np.full(len(values), np.nan)
     if error_costs is not None:
-        total = state.cost + fitted.cost_of_errors(state.values, truth, error_costs)
+        total = state.cost + fitted.cost_of_errors(state.values, truth, charges)
     if fitted.classes:
         chosen, chance = fitted.decide(state.values, error_costs)
         score, excess = _mean((chosen == truth).all(1)), chance - (chosen == truth)

@@ -20,6 +20,7 @@ from skeddi._predictors.network import NetworkPredictor
 from skeddi._predictors.wrapped import WrappedPredictor, weight_parameter
 from skeddi._select import gaps, settings
 from skeddi._select.fitted import FittedSelector
+from skeddi._select.frozen import check_columns, check_gaps, check_weights
 from skeddi._select.rehearsal import Rehearsal
 from skeddi._table.containers import Table
 from skeddi._table.questions import Questions
@@ -32,7 +33,6 @@ from skeddi._training.plan import TrainingPlan
 from skeddi._training.scores import ColumnScores
 from skeddi._utils.checks import seed_from
 from skeddi._utils.devices import default_torch, resolve_device
-from skeddi._utils.messages import listing, warn
 from skeddi._version import VERSION
 
 Params = Mapping[str, Any]
@@ -56,13 +56,8 @@ def fit_selector(
     schema = Schema(joint.columns[:n_columns], joint.named)
     targets = Targets.read(y, schema, n_rows, kept, classifies=classifies)
     if frozen:
-        _check_frozen(joint, table, len(targets.columns), params)
+        check_columns(joint, table, len(targets.columns))
         schema.check(table, "EDDISelector")
-        if weights is not None and params["estimator"] is None:
-            warn(
-                "A frozen imputer makes the predictions, and sample_weight cannot change it. Fit "
-                "that imputer with the same weights, or pass it without FrozenEstimator."
-            )
     else:
         joint = Schema(schema.columns + targets.columns, schema.named)
     asked = (params[name] for name in ("costs", "feature_groups", "known_features"))
@@ -81,12 +76,16 @@ def fit_selector(
     values = np.hstack([features, targets.encode(joint.columns[n_columns:])])
     data = runs.Data.of(values, weights, joint.n_levels, n_targets, counts=own["frequency_weights"])
     plan = TrainingPlan.for_table(own, *data.shape, goal.reward)
-    if params["informative_gaps"]:
-        gaps.warn_if_informative(schema, data, rules)
     seed = None if params["random_state"] is None else seed_from(params["random_state"])
 
     rows = data.values  # with their copies, and with their gaps filled if those are not informative
     if frozen:
+        if weights is not None and params["estimator"] is None:
+            check_weights(imputer._fitted, values, weights, n_targets)
+        if not params["informative_gaps"] and (blank := gaps.find_gaps(rows, rules)).any():
+            check_gaps(imputer._fitted, data)
+            generator = torch.Generator().manual_seed(seed_from(seed))
+            rows = gaps.drawn(imputer._fitted.model, rows, blank, generator)
         plan, fitted = replace(plan, compute_fraction=1.0), replace(imputer._fitted, model=model)
         ensemble = Ensemble(NetworkPredictor(model.network, model))
         policy = learning.learn_for(ensemble, rows, plan, goal, seed_from(seed))
@@ -95,7 +94,7 @@ def fit_selector(
             shift = 0 if seed is None else (seed + 1) * 0x9E3779B1
             seed = (seed_from(own["random_state"]) + shift) % 2**32
         train = check_memory(params["memory"]).cache(_train, ignore=["verbose"])
-        filling = None if params["informative_gaps"] else gaps.plan(own, data)
+        filling = None if params["informative_gaps"] else gaps.plan_filling(own, data, rules)
         device, verbose = resolve_device(own["device"]), params["verbose"] or own["verbose"]
         model, policy, curve, scores, filled = train(
             plan, filling, data, goal, device, seed, VERSION, verbose
@@ -140,7 +139,7 @@ def _rehearsed(
 
 def _train(
     plan: TrainingPlan,
-    filling: TrainingPlan | None,
+    filling: gaps.Filling | None,
     data: runs.Data,
     goal: learning.Goal,
     device: torch.device,
@@ -155,22 +154,6 @@ def _train(
         filled = data.values[:n_rows]
     with runs.start(plan, data, device, seed_from(seed), verbose) as run:
         return *learning.learn(run, goal), np.array(run.curve), run.scores, filled
-
-
-def _check_frozen(joint: Schema, table: Table, n_targets: int, params: Params) -> None:
-    if not params["informative_gaps"]:
-        raise ValueError(
-            "informative_gaps=False changes how the imputer is trained, and a frozen one is "
-            "trained already. Pass it without FrozenEstimator."
-        )
-    n_columns = table.shape[1]
-    misnamed = joint.named and table.names not in (None, joint.names[:n_columns])
-    if misnamed or [column.modelled for column in joint.columns[n_columns:]] != [True] * n_targets:
-        raise ValueError(
-            f"A frozen imputer must have been fitted on [X | y]: the {n_columns} columns of X, "
-            f"then the {n_targets} of y. This one has {len(joint.columns)} columns, ending in "
-            f"{listing(joint.names[-3:])}."
-        )
 
 
 def _exact_values(model: JointModel) -> list[list[float]]:

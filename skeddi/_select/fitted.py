@@ -20,9 +20,9 @@ from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.joint import JointModel
 from skeddi._predictors.wrapped import WrappedPredictor
 from skeddi._select.rehearsal import Rehearsal
-from skeddi._table.error_costs import cost_of_errors
+from skeddi._table.error_costs import cost_of_errors, read_error_costs
 from skeddi._table.schema import Schema
-from skeddi._table.targets import encode_known, side_by_side
+from skeddi._table.targets import encode_known, side_by_side, with_unseen_classes
 from skeddi._utils.checks import check_number
 from skeddi._utils.devices import default_torch
 from skeddi._utils.state import State, require
@@ -123,8 +123,24 @@ class FittedSelector:
             y, len(y) if n_rows is None else n_rows, self.target_names, self.classes
         )
 
+    def read_truth(self, y: Any, n_rows: int, error_costs: Any) -> tuple[np.ndarray, Any]:
+        """The `positions` of `y`, and the selector's `error_costs` read for scoring against them.
+
+        Those can price a class that `fit` did not see. It then has a position past `classes`.
+        """
+        if error_costs is None:
+            return self.positions(y, n_rows), None
+        classes = with_unseen_classes(y, n_rows, self.target_names, self.classes)
+        truth = encode_known(y, n_rows, self.target_names, classes)
+        return truth, read_error_costs(error_costs, self.target_names, classes)
+
     def cost_of_errors(self, values: np.ndarray, truth: np.ndarray, error_costs: Any) -> np.ndarray:
-        found = self.positions(self.predict(values, error_costs))
+        """`truth` and `error_costs` are from `read_truth`."""
+        among_seen = error_costs
+        if error_costs is not None and self.classes:
+            pairs = zip(error_costs, self.classes, strict=True)
+            among_seen = [costs[: len(seen), : len(seen)] for costs, seen in pairs]
+        found = self.positions(self.predict(values, among_seen))
         return np.asarray(cost_of_errors(error_costs, truth, found))
 
     def deviations(self, values: np.ndarray) -> np.ndarray:
@@ -148,7 +164,7 @@ class FittedSelector:
         """log p(y | x_O), summed over (rows, targets) values or positions in `classes`."""
         if self.classes:
             pairs = zip(self._probabilities(values), y.T.astype(int), strict=True)
-            chances = [p[np.arange(len(y)), own] for p, own in pairs]
+            chances = [(p * (own[:, None] == np.arange(p.shape[1]))).sum(1) for p, own in pairs]
             return np.asarray(np.log(np.clip(chances, 1e-15, None)).sum(0))
 
         def total(model: JointModel, rows: Tensor) -> Tensor:

@@ -1,63 +1,67 @@
-"""Gaps that predict the target.
+"""Keep the gaps of the training rows from becoming evidence.
 
 Where a test was ordered for the ill, that it has a value is evidence of illness. A selector that
-learns this takes its own asking for evidence.
+learns this takes its own asking for evidence. So it learns from rows whose gaps are drawn.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse, stats
 
+from skeddi._model.joint import JointModel
 from skeddi._table.rules.book import RuleBook
-from skeddi._table.schema import Schema
 from skeddi._training import runs
 from skeddi._training.plan import TrainingPlan
-from skeddi._utils.messages import listing, warn
 
-MIN_EXPLAINED = 0.08  # the share of the variance of a column's presence that the target explains
-MAX_DRAWS, MIN_ROWS = 4, 8000
-
-
-def warn_if_informative(schema: Schema, data: runs.Data, rules: RuleBook) -> None:
-    values, n_features = data.values[data.first], len(schema.modelled)
-    blank, telling = np.isnan(values[:, :n_features]).astype(np.float32), np.zeros(n_features, bool)
-    blank -= blank.mean(0)
-    for y, n_classes in zip(values[:, n_features:].T, data.n_levels[n_features:], strict=True):
-        groups = y if n_classes else stats.rankdata(np.nan_to_num(y)) * 5 // (len(y) + 1)
-        _, group, counts = np.unique(groups, return_inverse=True, return_counts=True)
-        sums = sparse.csr_array((np.ones(len(y)), (group, np.arange(len(y))))) @ blank
-        explained = (sums**2).T @ (1 / counts) / np.square(blank).sum(0).clip(min=1e-9)
-        chance = stats.chi2.sf(explained * len(y), max(1, len(counts) - 1)) * n_features
-        # With a rare class, even a strong link explains little of the variance.
-        apart = np.ptp((sums / counts[:, None])[counts >= min(20, counts.max())], axis=0) > 0.5
-        telling |= ((explained > MIN_EXPLAINED) | apart) & (chance < 1e-4)
-    telling[[r.columns[1] for r in rules.among(n_features).conditions]] = (
-        False  # as their conditions do
-    )
-    if telling.any():
-        warn(
-            f"The gaps in {listing(schema.names[j] for j in schema.modelled[telling])} predict y, "
-            "so merely having an answer there will move the prediction. That is right if answers "
-            "will be missing for the same reasons in use. If anything can be asked then, pass "
-            "informative_gaps=False."
-        )
+MAX_DRAWS = 4
+MAX_ROWS = 8000  # a table gets no more draws than fit in these
+MAX_LOST_EFFICIENCY = 0.1
+FULL_EFFORT_SHARE = 0.4  # of gaps in a column, from which their model is trained in full
+MIN_ITERATIONS = 4
 
 
-def plan(params: Mapping[str, Any], data: runs.Data) -> TrainingPlan | None:
-    """For an imputer of [X | y], if there is anything to fill."""
-    if not np.isnan(data.values).any():
+class Filling(NamedTuple):
+    plan: TrainingPlan  # of an imputer of [X | y]
+    gaps: np.ndarray  # (rows, columns)
+    n_draws: int
+
+
+def find_gaps(values: np.ndarray, rules: RuleBook) -> np.ndarray:
+    """The blank entries, but for those that do not apply."""
+    blank = np.isnan(values)
+    return np.asarray(blank & ~rules.inapplicable(values, ~blank))
+
+
+def plan_filling(params: Mapping[str, Any], data: runs.Data, rules: RuleBook) -> Filling | None:
+    """None if there is nothing to fill. The fewer the gaps, the less their draws matter."""
+    gaps = find_gaps(data.values, rules)
+    if not gaps.any():
         return None
-    return replace(TrainingPlan.for_table(params, *data.shape[:2]), mixtures=False)  # it only draws
+    share = gaps.mean(0).max()
+    plan = TrainingPlan.for_table(params, *data.shape[:2])
+    shortened = math.ceil(plan.max_iter * math.sqrt(share / FULL_EFFORT_SHARE))
+    max_iter = min(plan.max_iter, max(MIN_ITERATIONS, shortened))
+    # With m draws, Rubin's relative efficiency is 1 / (1 + share / m).
+    n_draws = min(math.ceil(share / MAX_LOST_EFFICIENCY), MAX_DRAWS, MAX_ROWS // len(gaps))
+    return Filling(replace(plan, max_iter=max_iter, mixtures=False), gaps, max(1, n_draws))
 
 
-def filled(plan: TrainingPlan, data: runs.Data, device: torch.device, seed: int) -> runs.Data:
-    """A few copies of the table, each with its gaps drawn given the rest of the row and `y`."""
-    with runs.start(plan, data._replace(n_targets=0), device, seed, False) as run:
+def drawn(
+    model: JointModel, values: np.ndarray, gaps: np.ndarray, generator: torch.Generator
+) -> np.ndarray:
+    """The rows with their `gaps` drawn given the rest of the row, which includes `y`."""
+    return np.where(gaps, runs.drawn(model, values, generator), values)
+
+
+def filled(filling: Filling, data: runs.Data, device: torch.device, seed: int) -> runs.Data:
+    """A few copies of the table, each with its own draws."""
+    with runs.start(filling.plan, data._replace(n_targets=0), device, seed, False) as run:
         model = run.complete()
-    n_draws, generator = np.clip(MIN_ROWS // len(data.values), 1, MAX_DRAWS), run.rows.generator
-    draws = [runs.drawn(model, data.values, generator) for _ in range(n_draws)]
-    return data._replace(values=np.vstack(draws), originals=np.tile(data.originals, n_draws))
+    generator = run.rows.generator
+    draws = [drawn(model, data.values, filling.gaps, generator) for _ in range(filling.n_draws)]
+    originals = np.tile(data.originals, filling.n_draws)
+    return data._replace(values=np.vstack(draws), originals=originals)

@@ -24,6 +24,7 @@ from skeddi._utils.messages import warn
 from skeddi._utils.state import State, array, as_state, require
 
 PLAIN_QUESTIONS = 12  # the mean number up to which `curve` is exact
+TOLERANCE = 0.07  # the share by which spending may miss `mean_budget`
 N_DRAWN, N_SLOW = 2000, 400  # rows; the latter where each step looks ahead
 _SETTINGS = [  # the parameters on which spending depends
     *("budget", "mean_budget", "min_gain", "confidence", "max_std", "error_costs"),
@@ -65,10 +66,15 @@ def _rationed(rules: Rules, values: np.ndarray, level: int) -> tuple[float, floa
 
 
 def _closest(curve: np.ndarray, wanted: float) -> int:
-    if (level := level_for(curve, wanted)) and abs(off := curve[level] / wanted - 1) > 0.07:
+    """The level whose spending is within `TOLERANCE` of `wanted`, or else the next below it."""
+    level = level_for(curve, wanted)
+    if curve[level] > (1 + TOLERANCE) * wanted:
+        level = level_for(curve, curve[curve <= wanted].max())
+    if level and curve[level] < (1 - TOLERANCE) * wanted:
         warn(
-            f"mean_budget cannot be met closely: rows will spend about {1 + off:.0%} of it. Rows "
-            "with the same answers must act alike, so spending rises in steps. Try another value."
+            f"Rows will spend about {curve[level] / wanted:.0%} of mean_budget. Rows with the same "
+            "answers must act alike, so spending rises in steps, and the next step would exceed "
+            "it. To take that step, raise mean_budget."
         )
     return level
 

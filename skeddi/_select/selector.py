@@ -67,10 +67,10 @@ class EDDISelector(TableEstimator):
     mean_budget : float or None, default=None
         What rows like the training rows spend on average. Hard rows get what easy rows save.
     error_costs : dict, matrix, number or None, default=None
-        In the units of `costs`: from a class to the cost of missing it (1 if not named), or a
-        matrix [true, predicted] in the order of `classes_`. For regression, the cost of a unit of
-        squared error. Several targets may have one each, in a list or by name. `predict` then
-        gives the decision of least expected cost, and a row stops once measuring on does not pay.
+        In the units of `costs`: from every class to the cost of missing it, or a matrix [true,
+        predicted] in the order of `classes_`. For regression, the cost of a unit of squared error.
+        Several targets may have one each, in a list or by name. `predict` then gives the decision
+        of least expected cost, and a row stops once measuring on does not pay.
     max_std : float, dict or None, default=None
         Stop when each target's predictive standard deviation is at most this. For regression.
     min_gain : float or None, default=None
@@ -78,7 +78,8 @@ class EDDISelector(TableEstimator):
     confidence : float or None, default=None
         Stop when the most probable class has this probability. For classification.
     costs : dict, sequence, number or None, default=None
-        The price of each question: a column or a group. Any that is not named costs 1.
+        The price of each question: a column or a group. A dict names all that can be asked, or
+        else at most half of them, and the others then cost 1.
     feature_groups : dict, list or None, default=None
         From a name to the columns that are bought together. A list's are "group_0" and so on.
     known_features : list or None, default=None
@@ -89,9 +90,9 @@ class EDDISelector(TableEstimator):
     planning : "auto" or bool, default="auto"
         Value a question also by what it makes worth asking later. "auto" does so only where
         held-out rows favour it.
-    informative_gaps : bool, default=True
-        False is for training rows whose gaps reflect someone's choice, when in use anything can be
-        asked. That a value exists then says nothing about `y`.
+    informative_gaps : bool, default=False
+        False draws the gaps of the training rows, so that having an answer says nothing about
+        `y`. True is for answers that will be missing in use for the same reasons as in training.
     strategy : {"adaptive", "static", "random"}, default="adaptive"
         The best gain per cost for each row, one order for all rows, or a random order.
     reward : {"predictive", "latent"}, default="predictive"
@@ -167,7 +168,7 @@ class EDDISelector(TableEstimator):
         known_features: Any = None,
         requires: Any = None,
         planning: bool | str = "auto",
-        informative_gaps: bool = True,
+        informative_gaps: bool = False,
         strategy: str = "adaptive",
         reward: str = "predictive",
         gain_head: bool = True,
@@ -538,6 +539,8 @@ class EDDISelector(TableEstimator):
     def total_cost(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean over rows of what the errors cost, by `error_costs`, and the measurements.
 
+        A row of a class that `fit` did not see is missed, and is charged for that.
+
         Parameters
         ----------
         X : frame or array of shape (n_samples, n_features)
@@ -550,12 +553,10 @@ class EDDISelector(TableEstimator):
             Lower is better.
         """
         _, values, missing = self._read(X)
-        truth, weights = (
-            self._fitted.positions(y, len(values)),
-            read_weights(sample_weight, len(values)),
-        )
+        truth, error_costs = self._fitted.read_truth(y, len(values), self.error_costs)
+        weights = read_weights(sample_weight, len(values))
         state = self._run(values, missing)
-        errors = self._fitted.cost_of_errors(state.values, truth, self._error_costs)
+        errors = self._fitted.cost_of_errors(state.values, truth, error_costs)
         return float(np.average(errors + state.cost, weights=weights))
 
     def _fitted_state(self) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def read(
             read_requires({} if given is None else given, questions, schema, pairs) or None
         )
     if (given := params["error_costs"]) is not None:
-        found["error_costs"] = read_error_costs(given, targets, classes, questions.costs)
+        found["error_costs"] = read_error_costs(given, targets, classes)
     if (given := params["max_std"]) is not None:
         found["max_std"] = read_by_target("max_std", given, targets, default=np.inf)
     return found

@@ -262,8 +262,8 @@ def _as_array(X: Any) -> np.ndarray:
     return np.where(pd.isna(entries), np.nan, entries).astype(float)
 
 
-def as_table(X: Any) -> Table:
-    """Wrap `X`, refusing what is not a dense two-dimensional table."""
+def as_table(X: Any, name: str = "X") -> Table:
+    """Wrap `X`, refusing what is not a dense two-dimensional table. Errors call it `name`."""
     table: Table
     if sparse.issparse(X):
         raise TypeError("Sparse input is not supported: a zero is not a gap. Pass X.toarray().")
@@ -272,7 +272,7 @@ def as_table(X: Any) -> Table:
     elif nw.dependencies.is_polars_dataframe(X) or nw.dependencies.is_pyarrow_table(X):
         table = NarwhalsTable(nw.from_native(X, eager_only=True))
     elif nw.dependencies.is_polars_lazyframe(X) or nw.dependencies.is_dask_dataframe(X):
-        raise TypeError("X is a lazy frame. Collect it, or pass it one partition at a time.")
+        raise TypeError(f"{name} is a lazy frame. Collect it, or pass one partition at a time.")
     else:
         array = _as_array(X)
         if array.dtype.names:
@@ -289,11 +289,11 @@ def as_table(X: Any) -> Table:
     for size, noun in zip(table.shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(
-                f"X has no {'rows' if noun == 'sample' else 'columns'}: found 0 {noun}(s) "
+                f"{name} has no {'rows' if noun == 'sample' else 'columns'}: found 0 {noun}(s) "
                 f"(shape={table.shape}) while a minimum of 1 is required."
             )
     if table.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {table.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}.")
-    if repeated := [name for name, count in Counter(table.names or ()).items() if count > 1]:
-        raise ValueError(f"X has duplicated column names: {listing(repeated)}. Rename them.")
+        raise ValueError(f"{name} has {table.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if repeated := [key for key, count in Counter(table.names or ()).items() if count > 1]:
+        raise ValueError(f"{name} has duplicated column names: {listing(repeated)}. Rename them.")
     return table

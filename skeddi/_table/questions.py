@@ -5,7 +5,7 @@ The selector and the wrappers of `skeddi.rl` both read those parameters here.
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, Self
@@ -14,7 +14,15 @@ import numpy as np
 
 from skeddi._table.schema import Schema
 from skeddi._utils.checks import InvalidParameter
-from skeddi._utils.messages import as_keys, listing, locate, locate_all, plain, unknown_name
+from skeddi._utils.messages import (
+    as_keys,
+    completed,
+    listing,
+    locate,
+    locate_all,
+    plain,
+    unknown_name,
+)
 
 
 @dataclass(frozen=True)
@@ -40,15 +48,25 @@ class Questions:
         index = {name: q for q, name in enumerate(dict.fromkeys(owners))}
         prices = read_costs(costs, list(index), columns, owners)
         of_feature = np.array([index[owners[j]] for j in schema.modelled], int)
-        costs = np.array([prices.get(name, 1.0) for name in index])
-        return cls(tuple(index), costs, of_feature, known[schema.modelled])
+        questions = cls(tuple(index), np.ones(len(index)), of_feature, known[schema.modelled])
+        return replace(questions, costs=questions._with_defaults(prices))
 
     def prices(self, schema: Schema, costs: Any) -> np.ndarray:
         """What `costs` makes these questions cost."""
         owners = list(schema.names)
         for j, question in zip(schema.modelled, self.of_feature, strict=True):
             owners[j] = self.names[question]
-        prices = read_costs(costs, list(self.names), schema.names, owners)
+        return self._with_defaults(read_costs(costs, list(self.names), schema.names, owners))
+
+    def _with_defaults(self, prices: dict[Hashable, float]) -> np.ndarray:
+        """A few prices are exceptions to the default of 1. Most of them are a list with a hole."""
+        askable = [self.names[q] for q in np.unique(self.of_feature[~self.known])]
+        unnamed = [name for name in askable if name not in prices]
+        if 0 < len(unnamed) < len(askable) / 2:
+            raise ValueError(
+                f"costs names most questions, but not {listing(unnamed)}. Give each its price in "
+                f"place of the 1: costs={completed(prices, unnamed, 'costs')}"
+            )
         return np.array([prices.get(name, 1.0) for name in self.names])
 
     def __len__(self) -> int:

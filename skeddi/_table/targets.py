@@ -8,12 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skeddi._table import censoring
 from skeddi._table.columns import NUMERIC_KINDS, Column, distinct_entries, find_missing
 from skeddi._table.containers import as_table
 from skeddi._table.limits import MAX_CLASSES
 from skeddi._table.quantities import unit_of_value
 from skeddi._table.schema import Schema
 from skeddi._utils.messages import listing
+
+_GAPS_IN_Y = (
+    "Only X may have gaps. Dropping those rows is sound if y is missing by chance, but biases an "
+    "outcome that is censored, as when follow-up ended early. Then also give each other row, as "
+    "its sample_weight, the inverse of its probability of staying uncensored until y was known."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class Targets:
     ) -> "Targets":
         """The columns are named so that they can stand beside those of `schema`."""
         given, entries = as_columns(y, n_rows, kept)
+        if given:
+            censoring.refuse_event_and_time(given, entries)
         columns, classes = [], []
         for k, name in enumerate(_names(given, len(entries), schema)):
             if classifies:
@@ -78,27 +87,53 @@ def encode_known(
     y: Any, n_rows: int, names: Sequence[Hashable], classes: Sequence[np.ndarray]
 ) -> np.ndarray:
     """The (rows, targets) positions of labels in fitted `classes`; without any, the numbers."""
-    given, entries = as_columns(y, n_rows)
-    if len(entries) != len(names):
-        raise ValueError(f"y has {len(entries)} targets, but fit saw {len(names)}.")
-    if given and set(given) == set(names):
-        entries = [entries[given.index(name)] for name in names]
+    entries = _in_fitted_order(y, n_rows, names)
     if not classes:
         return np.column_stack([series.to_numpy(float) for series in entries])
     codes = []
     for own, series in zip(classes, entries, strict=True):
-        index = pd.Index(own.tolist(), dtype=object)
-        codes.append(index.get_indexer(pd.Index(series.tolist(), dtype=object)))
-        if (unseen := codes[-1] < 0).any():
-            raise ValueError(f"y has classes not seen at fit: {listing(series[unseen].unique())}.")
+        if unseen := _unseen(series, own):
+            raise ValueError(f"y has classes not seen at fit: {listing(unseen)}.")
+        position = {label: k for k, label in enumerate(own.tolist())}  # in which True is 1
+        codes.append([position[label] for label in series.tolist()])
     return np.column_stack(codes)
+
+
+def with_unseen_classes(
+    y: Any, n_rows: int, names: Sequence[Hashable], classes: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Each target's fitted `classes`, and after them those that only `y` has.
+
+    Text where the classes are numbers, or the reverse, is a mistake and no class.
+    """
+    extended = []
+    for own, series in zip(classes, _in_fitted_order(y, n_rows, names), strict=False):
+        is_text = isinstance(own[0], str)
+        unseen = [label for label in _unseen(series, own) if isinstance(label, str) == is_text]
+        extended.append(np.array([*own.tolist(), *unseen], object))
+    return extended
+
+
+def _unseen(series: pd.Series, classes: np.ndarray) -> list[Any]:
+    seen = set(classes.tolist())
+    return [label for label in dict.fromkeys(series.tolist()) if label not in seen]
+
+
+def _in_fitted_order(y: Any, n_rows: int, names: Sequence[Hashable]) -> list[pd.Series]:
+    given, entries = as_columns(y, n_rows)
+    if len(entries) != len(names):
+        raise ValueError(f"y has {len(entries)} targets, but fit saw {len(names)}.")
+    if given and set(given) == set(names):
+        return [entries[given.index(name)] for name in names]
+    return entries
 
 
 def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
     """One target as it is, or several as columns, without turning numbers into text."""
     if len(parts) == 1:
         return parts[0]
-    alike = len({part.dtype.kind for part in parts}) == 1
+    kinds = {part.dtype.kind for part in parts}
+    alike = len(kinds) == 1 or kinds <= set("biuf")
     return np.column_stack(parts if alike else [part.astype(object) for part in parts])
 
 
@@ -110,13 +145,14 @@ def as_columns(
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise TypeError("y is sparse. Pass y.toarray().")
+    censoring.refuse_structured(y)
     if hasattr(y, "to_frame"):
         y = y.to_frame()
     elif not hasattr(y, "columns"):
         y = _as_array(y)
     if len(y) != n_rows:
         raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows, and y {len(y)}.")
-    table = as_table(y)
+    table = as_table(y, "y")
     entries = [table.column(k) for k in range(table.shape[1])]
     kept = np.arange(n_rows) if kept is None else kept
     entries = [series.iloc[kept].reset_index(drop=True) for series in entries]
@@ -125,7 +161,7 @@ def as_columns(
         if (missing := find_missing(series)).any():
             raise ValueError(
                 f"Input y contains NaN: {label} is missing in {missing.sum()} rows, first in row "
-                f"{kept[missing.argmax()]}. Drop those rows; only X may have gaps."
+                f"{kept[missing.argmax()]}. {_GAPS_IN_Y}"
             )
         if series.dtype.kind == "f" and np.isinf(series.to_numpy(float)).any():
             raise ValueError(f"Input y contains infinity, in {label}. Drop those rows.")
@@ -209,5 +245,5 @@ def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
         if isinstance(given, str) != isinstance(own, str):
             raise ValueError(f"y holds labels like {given!r}, but the classes are like {own!r}.")
     if pd.isna(truth).any():
-        raise ValueError("Input y contains NaN. Drop those rows; only X may have gaps.")
+        raise ValueError(f"Input y contains NaN. {_GAPS_IN_Y}")
     return float(np.average((truth == predicted).all(1), weights=sample_weight))

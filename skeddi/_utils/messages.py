@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,13 @@ def listing(values: Iterable[Any], most: int = 6) -> str:
     items = list(values)
     shown = ", ".join(repr(plain(item))[:60] for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def completed(given: Mapping[Any, Any], unnamed: Iterable[Any], name: str) -> str:
+    """Code for the dict `given`, with 1 for each key that it lacks. A long one goes by `name`."""
+    added = [f"{plain(key)!r}: 1" for key in unnamed]
+    kept = [f"{plain(key)!r}: {plain(value)!r}" for key, value in given.items()]
+    return "{" + ", ".join([*(kept if len(kept) <= 50 else [f"**{name}"]), *added]) + "}"
 
 
 def warn(message: str) -> None:
