@@ -81,7 +81,7 @@ def test_a_matrix_a_frame_and_a_dict_say_the_same_in_any_unit(selector):
     matrix = [[0, 100], [20, 0]]
     frame = pd.DataFrame(matrix, ["ill", "well"], ["ill", "well"]).iloc[::-1, ::-1]
     expected = selector.set_params(error_costs=STAKES).acquire(NEW[:20]).order
-    for errors, costs in ((matrix, 1), (frame, 1), ({"ill": 5}, 0.05)):
+    for errors, costs in ((matrix, 1), (frame, 1), ({"ill": 5, "well": 1}, 0.05)):
         found = selector.set_params(error_costs=errors, costs=costs).acquire(NEW[:20])
         np.testing.assert_array_equal(found.order, expected)
 

@@ -78,7 +78,7 @@ def fit_selector(
     plan = TrainingPlan.for_table(own, *data.shape, goal.reward)
     seed = None if params["random_state"] is None else seed_from(params["random_state"])
 
-    rows = data.values  # with their copies, and with their gaps filled if those are not informative
+    rows = data.values  # with their copies; later, once for each draw of their gaps
     if frozen:
         if weights is not None and params["estimator"] is None:
             check_weights(imputer._fitted, values, weights, n_targets)
@@ -150,8 +150,8 @@ def _train(
     """What `memory` caches, with the rows if it fills their gaps. `version` is for the key."""
     filled = None
     if filling is not None:
-        n_rows, data = len(data.values), gaps.filled(filling, data, device, seed_from(seed))
-        filled = data.values[:n_rows]
+        data = gaps.filled(filling, data, device, seed_from(seed))
+        filled = data.values
     with runs.start(plan, data, device, seed_from(seed), verbose) as run:
         return *learning.learn(run, goal), np.array(run.curve), run.scores, filled
 

@@ -74,7 +74,7 @@ def _closest(curve: np.ndarray, wanted: float) -> int:
         warn(
             f"Rows will spend about {curve[level] / wanted:.0%} of mean_budget. Rows with the same "
             "answers must act alike, so spending rises in steps, and the next step would exceed "
-            "it. To take that step, raise mean_budget."
+            "it. Raise mean_budget to take that step, or use budget to give each row as much."
         )
     return level
 
