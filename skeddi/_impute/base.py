@@ -80,6 +80,7 @@ class BaseImputer(TableEstimator):
         min_value: Any = None,
         max_value: Any = None,
         applies_if: Mapping[Any, Any] | None = None,
+        frequency_weights: bool = False,
         add_indicator: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
@@ -101,6 +102,7 @@ class BaseImputer(TableEstimator):
         self.min_value = min_value
         self.max_value = max_value
         self.applies_if = applies_if
+        self.frequency_weights = frequency_weights
         self.add_indicator = add_indicator
         self.device = device
         self.n_jobs = n_jobs
@@ -109,7 +111,7 @@ class BaseImputer(TableEstimator):
 
     def _checked_params(self) -> dict[str, Any]:
         check_option("encoder", self.encoder, ENCODERS)
-        for name in ("readout", "add_indicator"):
+        for name in ("readout", "frequency_weights", "add_indicator"):
             check_option(name, getattr(self, name), (True, False))
         for name in ("n_components", "n_networks"):
             check_number(name, getattr(self, name), 1, whole=True)
@@ -136,7 +138,7 @@ class BaseImputer(TableEstimator):
         """`groups` and `time` are for repeated measures: each row's subject, and a column."""
         params = self._checked_params()
         seed = seed_from(self.random_state)
-        table, kept, weights = weighted_rows(as_table(X), sample_weight)
+        table, kept, weights = weighted_rows(as_table(X), sample_weight, self.frequency_weights)
         schema = review(table, params, time=time, streaming=streaming)
         values, missing = schema.encode(table)
         had_missing = np.asarray(missing.any(0))
@@ -202,7 +204,7 @@ class BaseImputer(TableEstimator):
         fitted_with = self._fitted_with
         fitted_with |= {name: params[name] for name in _FOR_EACH_CHUNK if name in params}
         params |= {"n_networks": fitted.curve.shape[1], "readout": fitted.plan.architecture.readout}
-        table, _, weights = weighted_rows(as_table(X), sample_weight)
+        table, _, weights = weighted_rows(as_table(X), sample_weight, self.frequency_weights)
         table = self._checked_table(table)
         schema = later.widened(fitted.schema, table, params, streaming.has_few_values(fitted))
         values = schema.encode(table)[0]

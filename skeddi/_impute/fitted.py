@@ -94,7 +94,7 @@ def fit_imputer(
 ) -> FittedImputer:
     """Rows with the same number in `groups` are held out together."""
     rules = declared_rules(schema, params, values)
-    data = runs.Data.of(values, weights, schema.n_levels)
+    data = runs.Data.of(values, weights, schema.n_levels, counts=params["frequency_weights"])
     data = data if groups is None else data.grouped(groups)
     plan = TrainingPlan.for_table(params, *data.shape)
     if streaming or groups is not None:  # they would go stale, or a class would be one subject

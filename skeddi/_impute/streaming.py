@@ -93,7 +93,7 @@ def relearnt(
 
 
 def _weighted(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return values if weights is None else values.repeat(copies_of(weights, values)[0], 0)
+    return values if weights is None else values.repeat(copies_of(weights, values), 0)
 
 
 def _stand_ins(fitted: FittedImputer, n_rows: int, seed: int) -> np.ndarray:

@@ -28,6 +28,10 @@ class Table(ABC):
         """One column, on a default index."""
 
     @abstractmethod
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at these positions."""
+
+    @abstractmethod
     def rebuild(self, changed: Mapping[int, pd.Series]) -> Any:
         """A copy in the user's container, with some columns replaced."""
 
@@ -78,6 +82,9 @@ class ArrayTable(Table):
             return series
         return with_missing(series, self.masked[:, position])
 
+    def take(self, rows: np.ndarray) -> Table:
+        return ArrayTable(self.native[rows])
+
     def rebuild(self, changed: Mapping[int, pd.Series]) -> np.ndarray:
         kind, dtype = self.data.dtype.kind, self.data.dtype
         columns = changed.values()
@@ -121,6 +128,9 @@ class PandasTable(Table):
         dtype = self.dtypes[position]
         return pd.Series(self.native.iloc[:, position].array, dtype=dtype, copy=False)
 
+    def take(self, rows: np.ndarray) -> Table:
+        return PandasTable(self.native.take(rows))
+
     def rebuild(self, changed: Mapping[int, pd.Series]) -> pd.DataFrame:
         columns = {j: changed[j] if j in changed else self.column(j) for j in range(self.shape[1])}
         return self._labelled(pd.DataFrame(columns, copy=True))
@@ -163,6 +173,9 @@ class NarwhalsTable(Table):
         if isinstance(dtype, nw.Enum):
             return pd.Series(pd.Categorical(series.to_list(), dtype.categories, ordered=True))
         return pd.Series(series.to_list(), dtype=object)
+
+    def take(self, rows: np.ndarray) -> Table:
+        return NarwhalsTable(self.frame[rows.tolist()])
 
     def _series(self, position: int, column: pd.Series) -> nw.Series[Any]:
         old = self.frame[:, position]
@@ -234,8 +247,8 @@ def _as_array(X: Any) -> np.ndarray:
     return np.where(pd.isna(entries), np.nan, entries).astype(float)
 
 
-def as_table(X: Any) -> Table:
-    """Wrap `X`, refusing what is not a dense two-dimensional table."""
+def as_table(X: Any, name: str = "X") -> Table:
+    """Wrap `X`, refusing what is not a dense two-dimensional table. Errors call it `name`."""
     table: Table
     if sparse.issparse(X):
         raise TypeError("Sparse input is not supported: a zero is not a gap. Pass X.toarray().")
@@ -244,7 +257,7 @@ def as_table(X: Any) -> Table:
     elif nw.dependencies.is_polars_dataframe(X) or nw.dependencies.is_pyarrow_table(X):
         table = NarwhalsTable(nw.from_native(X, eager_only=True))
     elif nw.dependencies.is_polars_lazyframe(X) or nw.dependencies.is_dask_dataframe(X):
-        raise TypeError("X is a lazy frame. Collect it, or pass it one partition at a time.")
+        raise TypeError(f"{name} is a lazy frame. Collect it, or pass one partition at a time.")
     else:
         array = _as_array(X)
         if array.dtype.names:
@@ -261,11 +274,11 @@ def as_table(X: Any) -> Table:
     for size, noun in zip(table.shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(
-                f"X has no {'rows' if noun == 'sample' else 'columns'}: found 0 {noun}(s) "
+                f"{name} has no {'rows' if noun == 'sample' else 'columns'}: found 0 {noun}(s) "
                 f"(shape={table.shape}) while a minimum of 1 is required."
             )
     if table.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {table.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}.")
-    if repeated := [name for name, count in Counter(table.names or ()).items() if count > 1]:
-        raise ValueError(f"X has duplicated column names: {listing(repeated)}. Rename them.")
+        raise ValueError(f"{name} has {table.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if repeated := [key for key, count in Counter(table.names or ()).items() if count > 1]:
+        raise ValueError(f"{name} has duplicated column names: {listing(repeated)}. Rename them.")
     return table
