@@ -113,7 +113,8 @@ class Schema:
             if self.columns[j].modelled:
                 values[:, self.modelled.searchsorted(j)] = floats
         for column in self._computed:
-            around_a_gap = missing[:, list(column.computed_from)].any(1)
+            sources = [j for j in column.computed_from if j < len(self.columns)]  # not a target
+            around_a_gap = missing[:, sources].any(1)
             values[around_a_gap, self.slot(column.name, "")] = np.nan
         return values, missing
 

@@ -45,15 +45,14 @@ def mechanisms():
     }
 
 
-def former_defaults(X, y):
-    """Models of tables and settings that a later release reads in another way, or refuses."""
-    respelt = X["smoker"].mask(X.index % 5 == 0, "Yes").mask(X.index % 7 == 0, "?")
-    most = dict.fromkeys(["age", "smoker", "pain", "ward", "fever", "sodium", "admitted"], 0.02)
-    partly_priced = {"costs": most, "error_costs": {"ill": 4}}
-    return {
-        "spellings": quick_imputer(**SMALL).fit(X.assign(smoker=respelt)),
-        "partly_priced": quick_selector(imputer=quick_imputer(**SMALL), **partly_priced).fit(X, y),
-    }
+def reviewed(X):
+    """A model of a table as people save it."""
+    typed = X.assign(
+        smoker=X["smoker"].mask(X.index % 5 == 0, "Yes").mask(X.index % 7 == 0, "?"),
+        fever=X["fever"].where(X["fever"].eq(True)),
+        admitted=X["admitted"].dt.strftime("%Y-%m-%d"),
+    )
+    return {"reviewed": quick_imputer(**SMALL).fit(typed)}
 
 
 def main():
@@ -102,7 +101,7 @@ def main():
     }
     folder = FOLDER / f"format{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, estimator in (estimators | mechanisms() | former_defaults(X, y)).items():
+    for name, estimator in (estimators | mechanisms() | reviewed(X)).items():
         if (folder / f"{name}.json").exists():
             continue
         save(estimator, folder / f"{name}.skeddi")
