@@ -117,7 +117,7 @@ def test_a_band_made_from_a_column_with_gaps_is_no_evidence_for_them(band):
     assert "computed" not in honest.column_readings_["group"]
 
 
-@pytest.mark.parametrize("code", [999, -9, 99, -1, 888])
+@pytest.mark.parametrize("code", [999, -9, 99, -1, 888, -999.25])
 def test_a_code_is_refused_until_it_is_declared_a_gap_or_a_value(code):
     truth = people()
     X = truth.assign(age=truth["age"].mask(every(12), code))
@@ -129,7 +129,17 @@ def test_a_code_is_refused_until_it_is_declared_a_gap_or_a_value(code):
 
 
 @pytest.mark.parametrize(
-    ("top", "codes"), [(5, [9]), (5, [-99]), (5, [-9999]), (7, [9]), (5, [-2, -1, 98, 99])]
+    ("top", "codes"),
+    [
+        (5, [9]),
+        (5, [-99]),
+        (5, [-9999]),
+        (7, [9]),
+        (5, [-2, -1, 98, 99]),
+        (5, [96, 97, 98, 99]),
+        (5, [7, 8, 9]),
+        (5, [-9, -8, -7, -2, -1]),
+    ],
 )
 def test_codes_beside_a_rating_scale_are_refused(top, codes):
     scale = np.resize(np.arange(1, top + 1), N)
@@ -149,7 +159,7 @@ def test_a_code_in_a_later_table_is_no_evidence(code, n_rows):
     pd.testing.assert_frame_equal(filled, expected.assign(age=coded["age"]))
 
 
-@pytest.mark.parametrize("factor", [90, 1 / 1000])
+@pytest.mark.parametrize("factor", [90, 1 / 1000, 1 / 2.2])
 def test_a_later_table_in_other_units_is_refused_unless_taken_as_it_is(factor):
     X, y = clinic(200)
     later = X.assign(sodium=X["sodium"] * factor, lactate=np.nan)
@@ -184,6 +194,9 @@ def test_the_index_of_a_file_sorted_by_class_is_never_asked():
         ("record", 1000 + np.arange(N)[::-1]),
         ("person", np.arange(N) // 5),
         ("litter", np.arange(N) // 5),
+        ("PATNO", np.arange(N) // 4 * 37),
+        ("nhs_number", np.arange(N) * 991),
+        ("Unnamed: 0.1", np.r_[np.arange(300), np.arange(100)]),
         ("PassengerId", np.arange(N) * 7.0),
         ("subject", [f"s{k // 10}" for k in range(N)]),
     ],
@@ -195,7 +208,10 @@ def test_an_id_is_passed_through_and_its_gaps_stay_blank(name, numbers):
 
 def test_counters_that_are_no_ids():
     X = people().assign(day=np.arange(N), site_id=np.arange(N) % 20)
+    X = X.rename(columns={"age": "age_of_patient"})
     kinds = quick_imputer(max_iter=1).fit(X).column_kinds_
+    assert kinds["age_of_patient"] == "continuous"
+    assert "'kelvin' counts off" in refusal(X.assign(kelvin=np.arange(N) + 273))[0]
     assert (kinds["day"], kinds["site_id"]) == ("integer", "categorical")
     X = X.assign(wealth=np.random.default_rng(0).permutation(N))
     for arguments, kind in zip(refusal(X)[1:], ["passthrough", "integer"], strict=True):
@@ -213,6 +229,49 @@ def test_a_blank_in_a_tick_box_is_no_tick(mark, unticked, read):
     assert list(imputer.transform(X)["diabetes"]) == expected
     assert list(imputer.sample(X)[0]["diabetes"]) == expected
     assert list(imputer.transform(X[:1])["diabetes"]) == expected[:1]
+
+
+def test_a_table_that_is_mostly_tick_boxes():
+    ticked = np.random.default_rng(0).random((N, 6)) < np.linspace(0.1, 0.5, 6)
+    X = people().join(pd.DataFrame(np.where(ticked, 1, np.nan), columns=list("uvwxyz")))
+    np.testing.assert_array_equal(quick_imputer().fit_transform(X)[list("uvwxyz")], ticked)
+
+
+def test_a_column_that_rose_at_fit_may_go_on():
+    X = pd.DataFrame({"output": np.exp(np.arange(300) / 60), "x": correlated(300, 1)[:, 0]})
+    with pytest.warns(UserWarning, match="count as less extreme"):
+        filled = quick_imputer().fit(X[:100]).transform(X[100:])
+    pd.testing.assert_frame_equal(filled, X[100:])
+
+
+def test_a_band_that_was_complete_at_fit_is_no_evidence_for_later_gaps():
+    def banded(X):
+        return X.assign(group=np.where(X["age"] < 65, "adult", "senior"))
+
+    truth = people(1)
+    later = banded(truth.assign(age=truth["age"].mask(every(7))))
+    filled = quick_imputer(max_iter=4).fit(banded(people())).transform(later)
+    assert rmse(filled["age"][every(7)], truth["age"][every(7)]) < 9
+
+
+@pytest.mark.parametrize("parse", [str, pd.Timestamp])
+@pytest.mark.parametrize("code", ["2099-12-31", "1900-01-01"])
+def test_a_date_that_stands_for_none_is_refused(code, parse):
+    days = pd.Series(pd.date_range("2021", periods=N).strftime("%Y-%m-%d"))
+    X = people().assign(left=days.mask(every(12), code).map(parse))
+    as_gap = refusal(X)[1]
+    assert as_gap == {"missing_values": {"left": [code]}}
+    assert (
+        pd.to_datetime(quick_imputer(**as_gap).fit_transform(X)["left"])
+        .dt.year.between(2020, 2023)
+        .all()
+    )
+
+
+def test_a_skip_is_found_despite_a_few_slips_and_a_name_like_a_time():
+    X = people().assign(full_time=np.where(every(2), "no", "yes"))
+    X["pressure"] = X["pressure"].mask(every(2) & ~every(150))
+    assert refusal(X)[1] == {"applies_if": {"pressure": {"full_time": ["yes"]}}}
 
 
 def test_a_selector_learns_from_a_tick_box_and_asks_an_oracle_for_it():
@@ -280,6 +339,10 @@ def test_a_selector_does_not_pay_for_a_placeholder():
     [
         (["+", "-"], {}),
         (["AF", "AS", "EU", "NA"], {}),
+        (["NA", "EU"], {}),
+        (["Na", "K"], {}),
+        (["-", "++", "+++"], {}),
+        (["2009-10", "2010-11"], {}),
         (["<1", "2", "5+"], {}),
         (["02134", "10001"], {}),
         (["?", "Yes", "yes"], {"as_is": "level"}),
@@ -370,6 +433,9 @@ def test_a_labelled_line_of_means_is_refused():
     X = people(n_rows=60).assign(ward=np.resize(["A", "B"], 60))
     X.loc[60] = [X["age"].mean().round(1), X["pressure"].mean().round(1), "Average"]
     assert "Row 60 is the mean" in refusal(X)[0]
+    X.loc[61] = X.loc[60]
+    X.loc[60] = [*X.iloc[:60, :2].sum(), "Total:"]
+    assert "Row 60 is the sum" in refusal(X)[0]
 
 
 def test_blank_lines_below_the_data_are_refused_at_fit_and_later():
@@ -377,6 +443,8 @@ def test_blank_lines_below_the_data_are_refused_at_fit_and_later():
     padded = pd.read_csv(io.StringIO(X.to_csv(index=False) + ",,\n" * 50))
     message, _, kept = refusal(padded)
     assert "ends in 50 rows without any value" in message
+    assert "ends in 50 rows" in refusal(through_csv(padded))[0]
+    assert "has 50 rows without any value" in refusal(padded.sample(frac=1, random_state=0))[0]
     with pytest.raises(ValueError, match="ends in 50 rows"):
         quick_imputer().fit(X).transform(padded)
     assert quick_imputer(**kept).fit_transform(padded).notna().all(axis=None)
@@ -397,6 +465,12 @@ def test_text_that_identifies_a_few_rows_is_refused_until_declared(name):
     _, passed, category = refusal(X)
     assert b"Person" not in pickle.dumps(quick_imputer(**passed).fit(X))
     assert quick_imputer(**category).fit(X).column_kinds_[name] == "categorical"
+
+
+def test_names_that_arrive_in_a_later_chunk_are_refused():
+    X = named_people()[0]
+    with pytest.raises(ValueError, match="'name' has 72 values"):
+        quick_imputer().partial_fit(X[:32]).partial_fit(X[32:])
 
 
 def test_another_name_for_the_subject_is_passed_through():

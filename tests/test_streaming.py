@@ -27,6 +27,19 @@ def test_a_file_sorted_by_site_is_learnt(sites, n_sites):
         assert rmse(imputer.transform(new.assign(y=np.nan))["y"], new["y"]) < 1.35  # the best: 1
 
 
+def test_a_new_site_may_lie_anywhere_and_a_chunk_may_lack_a_column():
+    far = chunk(1, "AB").assign(y=lambda X: X["y"] + 30)
+    imputer = quick_imputer().partial_fit(chunk(0, "AB")).partial_fit(far)
+    imputer.partial_fit(far[:1].assign(x=np.nan))
+    assert rmse(imputer.transform(far.assign(y=np.nan))["y"], far["y"]) < 1.35
+
+
+def test_the_first_site_of_a_sorted_file_is_not_taken_for_a_tick_box():
+    X = chunk(0, [1.0])
+    with pytest.raises(ValueError, match=r"'site' holds only 1\.0"):
+        quick_imputer().partial_fit(X.assign(site=X["site"].mask(X.index % 3 == 0)))
+
+
 def test_a_column_that_the_first_chunk_lacked_is_learnt():
     with pytest.warns(UserWarning, match="'y' has no value"):
         imputer = quick_imputer().partial_fit(chunk(0, "A").assign(y=np.nan))

@@ -223,6 +223,7 @@ class BaseImputer(TableEstimator):
             marginals = self._fitted.model.layout.marginals
             seldom_zero = abs(marginals.center) > marginals.scale / 2
             values = later.without_partial_totals(values, rules, marginals.lowest > 0, seldom_zero)
+            values = later.without_default_bands(values, rules)
         return table, values, missing
 
     def _map(self, method: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`missing_values`: entries such as 999 or "?" that stand for a gap."""
 
+import re
 from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any
@@ -9,6 +10,8 @@ import pandas as pd
 
 from skeddi._table.containers import with_missing
 from skeddi._utils.messages import locate, plain
+
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def read_codes(given: Any, names: Sequence[Hashable]) -> list[tuple[Any, ...]]:
@@ -56,6 +59,9 @@ def _key(entry: Any) -> Any:
 
 
 def _spellings(code: Any) -> list[Any]:
+    if isinstance(code, str) and _ISO_DAY.fullmatch(code):
+        day = pd.to_datetime(code, errors="coerce")
+        return [code] if pd.isna(day) else [code, day, day.tz_localize("UTC"), day.date()]
     if isinstance(code, str):
         number = pd.to_numeric(code, errors="coerce")
         return [code] if pd.isna(number) else [code, number]

@@ -148,7 +148,7 @@ class Column:
                 f"Column {self.name!r} held dates in the format {self.date_format} at fit, but now "
                 f"holds {listing(series[unread].unique())}. Parse it, with pandas.to_datetime."
             )
-        return parsed
+        return without_codes(parsed, self.missing_codes)
 
     def changes(self, series: pd.Series) -> bool:
         """Whether the output differs from `series` even where no gap is filled."""
@@ -173,13 +173,12 @@ class Column:
                 "name it in missing_values."
             )
             values = np.where(np.isin(values, codes), np.nan, values)
-        if self.reach.is_exceeded_by(values):
-            far = self.reach.is_far(values)
+        if len(far := self.reach.suspects(values)):
             raise ValueError(
-                f"Column {self.name!r} has {far.sum():,} values far outside those at fit, such as "
-                f"{listing(values[far][:3])}. If its units have changed, convert it. If the values "
-                f"are right, fit on such rows too, or give the imputer as_is=[{self.name!r}] and "
-                "fit again."
+                f"Column {self.name!r} has {len(far):,} values far outside those at fit, such as "
+                f"{listing(far[:3])}. If its units have changed, convert it. If the values are "
+                f"right, fit on such rows too, or give the imputer as_is=[{self.name!r}] and fit "
+                "again."
             )
         return values
 

@@ -11,6 +11,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}-(0\d|1[0-2])"
 _NAMED_DAY = rf"(\d\d?[- ]?{_MONTH}|{_MONTH} \d\d?)[-, ]*(\d\d){{1,2}}"
 _WRITTEN_DATE = re.compile(rf"(\w+,? )?({_DAY}|{_NAMED_DAY})([T ,]+\d\d?:\d\d.*)?", re.IGNORECASE)
+_MONTH_FORMATS = ("%b %Y", "%B %Y")  # which pandas does not guess
 
 
 def looks_like_a_date(text: str) -> bool:
@@ -26,7 +27,7 @@ def parse(texts: pd.Series, date_format: str) -> pd.Series:
     is_iso = date_format.startswith("%Y-%m-%d")
     stripped = texts.astype(object).str.strip()
     # A time without a zone must not be taken for UTC, nor the reverse.
-    zoned = stripped.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)$", na=False)
+    zoned = stripped.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$", na=False)
     return pd.to_datetime(
         stripped.where(zoned == has_zone(date_format)),
         format="ISO8601" if is_iso and "%Z" not in date_format else date_format,
@@ -45,7 +46,7 @@ def formats_of(texts: Sequence[str]) -> list[str]:
             for dayfirst in (False, True)
         ]
     parsed: dict[str, pd.Series] = {}
-    for guess in filter(None, dict.fromkeys(guesses)):
+    for guess in filter(None, dict.fromkeys([*guesses, *_MONTH_FORMATS])):
         dates = parse(pd.Series(texts), guess)
         if dates.notna().all() and not any(dates.equals(other) for other in parsed.values()):
             parsed[guess] = dates

@@ -12,8 +12,12 @@ from skeddi._utils.messages import plain
 
 # What forms, spreadsheets, R and SAS write for no value.
 _PLACEHOLDERS = frozenset(
-    ["", "?", "??", "???", ".", "..", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "<na>"]
-) | {"nan", "nat", "null"}
+    [
+        *("", "?", "??", "???", ".", "..", "-", "--", "–", "—", "0000-00-00"),
+        *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"),
+    ]
+)
+_REAL_WORDS = frozenset(["Na", "Nan", "Nat"])  # sodium, and two names
 # Among numbers or dates these are gaps too. Among levels they may be an answer.
 _WORDS_FOR_A_GAP = frozenset(["missing", "unknown"])
 
@@ -24,7 +28,7 @@ def spelling(entry: Any) -> str:
 
 
 def is_placeholder(entry: Any, *, among_quantities: bool = False) -> bool:
-    if not isinstance(entry, str):
+    if not isinstance(entry, str) or entry.strip() in _REAL_WORDS:
         return False
     text = spelling(entry)
     return text in _PLACEHOLDERS or (among_quantities and text in _WORDS_FOR_A_GAP)

@@ -78,7 +78,7 @@ class ColumnReview:
         spare = sum(len(group) - 1 for group in text.spellings_of_levels(entries, counts))
         if len(entries) - spare != 1 or not isinstance(entries[0], str | int | float):
             return None
-        verdict = ticks.review_mark(self.name, entries[0], blank, self.usual_gaps)
+        verdict = ticks.review_mark(self.name, entries[0], blank, self.usual_gaps, self.streaming)
         if isinstance(verdict, Finding):
             self.findings.append(verdict)
         if not verdict:
@@ -160,7 +160,8 @@ class ColumnReview:
             self.findings.append(text.unclear_dates(self.name, entries, formats))
             return Column(self.name, "passthrough")
         self.notes.append(f"written as text in the format {formats[0]}, and returned so")
-        return replace(self._of_entries(dates.parse(series, formats[0])), date_format=formats[0])
+        parsed = without_codes(dates.parse(series, formats[0]), self.codes)
+        return replace(self._of_entries(parsed), date_format=formats[0])
 
     def _quantity(self, values: np.ndarray, unit: str, integers: bool, example: Any) -> Column:
         if np.isinf(values).any():
@@ -177,6 +178,11 @@ class ColumnReview:
             raise ValueError(
                 f"column_kinds makes {self.name!r} {self.declared}, but it holds dates or times."
             )
+        if unit in ("date", "datetime", "instant") and not self.as_is:
+            seconds = seen * (quantities.DAY if unit == "date" else 1)
+            if days := numbers.find_coded_days(seconds):
+                n_cells = np.isin(seconds, np.array(days, "M8[s]").astype(float)).sum()
+                self.findings.append(numbers.coded(self.name, days, int(n_cells)))
         return _temporal(self.name, seen, unit, example)
 
     def _numeric(self, seen: np.ndarray, integers: bool) -> Column:

@@ -140,24 +140,29 @@ def _bands(
     """The columns of few values that another fixes, and that have one value in all its gaps."""
     blank = np.isnan(values[:, gappy]).astype(np.float32)
     for j, y in enumerate(values.T):
-        levels = np.unique(y[~np.isnan(y)])
-        if not 2 <= len(levels) <= MAX_BANDS:
-            continue
-        members = (y == levels[:, None]).astype(np.float32)  # (levels, rows)
-        in_gaps = members @ blank  # (levels, gappy columns)
-        n_gaps = in_gaps.sum(0)
-        n_at_level = in_gaps.max(0)
-        n_elsewhere = members.sum(1)[in_gaps.argmax(0)] - n_at_level
-        share = n_elsewhere / (members.sum() - n_gaps).clip(min=1)
-        unlikely = binom.sf(n_at_level - 1, n_gaps, share) < MAX_CHANCE
-        piled = (n_gaps >= MIN_GAPS) & (n_at_level >= MIN_EXACT * n_gaps) & (n_elsewhere > 0)
         sources = [
             source
-            for source in gappy[piled & unlikely].tolist()
+            for source in gappy[piles_up(y, blank)].tolist()
             if source != j and _fixes(values[:, source], y, ordered=not columns[source].levels)
         ]
         if sources:
             yield j, sources
+
+
+def piles_up(y: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    """For each of (rows, columns) gaps, whether nearly all have one value of `y`, by no chance."""
+    levels = np.unique(y[~np.isnan(y)])
+    if not 2 <= len(levels) <= MAX_BANDS:
+        return np.zeros(blank.shape[1], bool)
+    members = (y == levels[:, None]).astype(np.float32)  # (levels, rows)
+    in_gaps = members @ blank  # (levels, columns)
+    n_gaps = in_gaps.sum(0)
+    n_at_level = in_gaps.max(0)
+    n_elsewhere = members.sum(1)[in_gaps.argmax(0)] - n_at_level
+    share = n_elsewhere / (members.sum() - n_gaps).clip(min=1)
+    unlikely = binom.sf(n_at_level - 1, n_gaps, share) < MAX_CHANCE
+    piled = (n_gaps >= MIN_GAPS) & (n_at_level >= MIN_EXACT * n_gaps) & (n_elsewhere > 0)
+    return np.asarray(piled & unlikely)
 
 
 def _fixes(x: np.ndarray, y: np.ndarray, *, ordered: bool) -> bool:

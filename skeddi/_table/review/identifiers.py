@@ -11,26 +11,17 @@ from skeddi._utils.messages import listing
 MIN_DISTINCT = 20
 MIN_ROWS = 10  # of a column in which no value repeats
 MANY_ROWS = 20  # for each value, from which the ID of a site or a product is a useful category
-FEW_ROWS = 12  # for each value, up to which text may be a person's name
+FEW_ROWS = 15  # for each value, up to which text may be a person's name
 MIN_NAMES = 10
 
-# The last word of a column's name.
-_SUBJECTS = {"subject", "subjid", "usubjid", "patient", "patid", "participant", "respondent"}
-_SUBJECTS |= {"pid", "mrn", "seqn", "ssn"}
-_IDS = {"id", "ids", "identifier", "uuid", "key"}
-# Any word of it. These decide only where the values count off rows.
-_PEOPLE = _SUBJECTS | {
-    "person",
-    "customer",
-    "individual",
-    "user",
-    "student",
-    "pupil",
-    "child",
-    "employee",
-}
+_SUBJECTS = {"subject", "subj", "patient", "pat", "participant", "respondent"}
+_PEOPLE = _SUBJECTS | {"person", "customer", "cust", "individual", "user", "student", "pupil"}
+_PEOPLE |= {"child", "employee", "member", "client"}
 _COUNTERS = {"index", "idx", "row", "rownames", "record", "obs", "observation", "case", "sample"}
-_COUNTERS |= {"no", "nr", "num", "number", "serial", "code", "level", "unnamed"}
+_COUNTERS |= {"serial", "seq", "level", "unnamed"}
+_IDS = {"id", "ids", "identifier", "uuid", "key", "usubjid", "pid", "mrn", "seqn", "ssn"}
+_NUMBERS = {"no", "nr", "num", "number", "code"}
+_INDEX = re.compile(r"Unnamed: [\d.]+|index|level_0|rownames|")  # as pandas and R name one
 _TIMES = {"year", "yr", "quarter", "month", "week", "day", "date", "hour", "minute", "second"}
 _TIMES |= {"time", "t", "step", "wave", "visit", "period", "season", "trial"}
 _QUANTITIES = _TIMES | {"age", "rank", "order", "score", "dose", "count"}
@@ -38,11 +29,18 @@ _QUANTITIES = _TIMES | {"age", "rank", "order", "score", "dose", "count"}
 
 def words_of(name: Hashable) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
-    return re.findall(r"[a-z]+", spaced.lower())
+    joined = rf"(?<![a-z])({'|'.join(_PEOPLE | _COUNTERS)})(id|no|nr|num)(?![a-z])"  # as in PATNO
+    return re.findall(r"[a-z]+", re.sub(joined, r"\1 \2", spaced.lower()))
 
 
 def is_named_like_a_time(name: Hashable) -> bool:
-    return any(word.removesuffix("s") in _TIMES for word in words_of(name))
+    """As "wave" and "survey_year" are, but not "full_time" or "visit_type"."""
+    words = {word.removesuffix("s") for word in words_of(name)}
+    return bool(words & _TIMES) and words <= _TIMES | _NUMBERS | {"study", "survey", "of", "id"}
+
+
+def is_an_index(name: Hashable) -> bool:
+    return bool(_INDEX.fullmatch(str(name)))
 
 
 def is_mostly_distinct(counts: np.ndarray) -> bool:
@@ -56,14 +54,19 @@ def kind_by_name(name: Hashable, counts: np.ndarray) -> str | None:
     """For text or whole numbers that are named like an ID: "passthrough" or "categorical"."""
     words = words_of(name)
     never_repeats = len(counts) == counts.sum() >= MIN_ROWS
-    if not words or "per" in words or not (never_repeats or len(counts) >= MIN_DISTINCT):
+    if not (never_repeats or len(counts) >= MIN_DISTINCT):
         return None
-    if words[-1] in _SUBJECTS or (name in ("Unnamed: 0", "index", "") and never_repeats):
-        return "passthrough"
-    if words[-1] not in _IDS and words[0] != "id":
+    if is_an_index(name):
+        return "passthrough" if counts.mean() <= 5 else None
+    if not words:
         return None
-    of_a_thing = len(words) > 1 and _PEOPLE.isdisjoint(words)
-    return "categorical" if of_a_thing and counts.mean() >= MANY_ROWS else "passthrough"
+    *owners, last = words
+    of_people = not _PEOPLE.isdisjoint(owners)
+    if last in _IDS or (words[0] == "id" and last in _PEOPLE | _NUMBERS):
+        of_a_thing = last in _IDS and owners and not of_people
+        return "categorical" if of_a_thing and counts.mean() >= MANY_ROWS else "passthrough"
+    numbers_them = last in _NUMBERS and owners and (never_repeats or {*owners} <= _PEOPLE)
+    return "passthrough" if numbers_them or (last in _SUBJECTS and not owners) else None
 
 
 def counts_off_rows(name: Hashable, distinct: np.ndarray, counts: np.ndarray) -> bool:
@@ -83,11 +86,11 @@ def counts_off_rows(name: Hashable, distinct: np.ndarray, counts: np.ndarray) ->
 
 
 def is_clearly_a_counter(name: Hashable, seen: np.ndarray) -> bool:
-    """Of numbers that count off rows: by their name, or since they rise from row to row."""
+    """Of numbers that count off rows: by their name, or since they rise from near 0."""
     words = words_of(name)
-    if not words or words[-1].endswith(("id", "no")) or {*words} & (_COUNTERS | _PEOPLE):
+    if not words or words[-1].endswith("id") or {*words} & (_COUNTERS | _NUMBERS | _PEOPLE):
         return True
-    return bool((np.diff(seen) >= 0).all())
+    return bool((np.diff(seen) >= 0).all() and 0 <= seen[0] <= 1 + len(np.unique(seen)) / 10)
 
 
 def unnamed_counter(name: Hashable, counts: np.ndarray) -> Finding:
@@ -110,17 +113,17 @@ def personal_names(
     A model would learn those values by heart, and give them back to whoever knows the name.
     """
     counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
-    is_named_so = "name" in words_of(name)
-    if len(counts) < (MIN_NAMES if is_named_so else MIN_DISTINCT):
-        return None
-    if np.median(counts) > (4 * FEW_ROWS if is_named_so else FEW_ROWS):
+    words = words_of(name)
+    is_named_so = "name" in words or not _PEOPLE.isdisjoint(words[-1:])
+    if len(counts) < MIN_NAMES or np.median(counts) > (4 * FEW_ROWS if is_named_so else FEW_ROWS):
         return None
     fixed = [other for other, values in others.items() if _fixes(codes, values)]
     # A postcode that fixes only a region says nothing of one person.
     is_personal = any(len(np.unique(others[other])) > len(counts) / 2 for other in fixed)
+    fixes_most = len(counts) >= MIN_DISTINCT and len(fixed) > max(1, len(others) / 2)
     if any(_fixes(codes, labels) for labels in targets):
         fixed.append("y")
-    elif not (fixed and (is_personal or is_named_so or len(fixed) > max(1, len(others) / 2))):
+    elif not (fixed and (is_personal or is_named_so or fixes_most)):
         return None
     return Finding(
         f"Column {name!r} has {len(counts):,} values of about {np.median(counts):.0f} rows each, "

@@ -11,11 +11,13 @@ from skeddi._table.columns import Column, distinct_entries
 from skeddi._table.containers import Table
 from skeddi._table.reach import UNLIMITED, Reach
 from skeddi._table.review import rows
+from skeddi._table.review.computed import piles_up
 from skeddi._table.review.declarations import ROWS, Declarations
 from skeddi._table.review.findings import refusal
-from skeddi._table.review.table import check_size, review_columns
+from skeddi._table.review.table import check_size, find_names, review_columns
 from skeddi._table.rules.base import PRECISION, Rule
 from skeddi._table.rules.formulas import Sum
+from skeddi._table.rules.lookups import Bands, Lookup
 from skeddi._table.schema import Schema
 
 MIN_BLANK_LINES = 3  # a user may well add one empty row, to see what it gets
@@ -66,6 +68,18 @@ def without_partial_totals(
     return values
 
 
+def without_default_bands(values: np.ndarray, rules: Sequence[Rule]) -> np.ndarray:
+    """`values` without the one band that all the gaps of a column were put in."""
+    for rule in rules:
+        if isinstance(rule, Bands | Lookup):
+            key, result = rule.columns
+            blank = np.isnan(values[:, key])
+            if blank.sum() >= MIN_ROWS and piles_up(values[:, result], blank[:, None])[0]:
+                values = values.copy()
+                values[blank, result] = np.nan
+    return values
+
+
 def widened(
     schema: Schema, table: Table, params: Mapping[str, Any], few_values: np.ndarray
 ) -> Schema:
@@ -81,16 +95,31 @@ def widened(
     columns = list(schema.columns)
     for j, column in zip(empty, arrivals, strict=True):
         columns[j] = column if column.modelled else columns[j]
+    of_levels = [j for j in schema.modelled.tolist() if columns[j].levels]
+    for j in of_levels:
+        columns[j] = _with_levels(columns[j], table, j)
+    for j in np.flatnonzero(few_values).tolist():
+        if j not in of_levels:
+            columns[j] = _with_values(columns[j], table, j, may_go_anywhere=True)
+    # Rows of a new group, such as the next site of a sorted file, may lie anywhere.
+    has_new_group = any(
+        (now.levels, now.constant) != (before.levels, before.constant) or _gave_way(before, now)
+        for before, now in zip(schema.columns, columns, strict=True)
+    )
     for j in schema.modelled.tolist():
-        column = columns[j]
-        if column.levels:
-            columns[j] = _with_levels(column, table, j)
-        else:
-            columns[j] = _with_values(column, table, j, few_values[j] or j in declared.as_is)
+        if j not in of_levels and not few_values[j]:
+            anywhere = has_new_group or j in declared.as_is
+            columns[j] = _with_values(columns[j], table, j, may_go_anywhere=anywhere)
     if any(column.modelled for column in arrivals):
         columns = [*with_bounds(columns, params["min_value"], params["max_value"])]
     check_size(wider := Schema(tuple(columns), schema.named))
+    if names := list(find_names(table, wider, wider.encode(table)[0], declared, ())):
+        raise refusal(names, declared, "fitted")
     return wider
+
+
+def _gave_way(before: Column, now: Column) -> bool:
+    return before.reach != UNLIMITED and now.reach == UNLIMITED
 
 
 def _with_levels(column: Column, table: Table, j: int) -> Column:
@@ -100,14 +129,14 @@ def _with_levels(column: Column, table: Table, j: int) -> Column:
     return column
 
 
-def _with_values(column: Column, table: Table, j: int, may_go_anywhere: bool) -> Column:
+def _with_values(column: Column, table: Table, j: int, *, may_go_anywhere: bool) -> Column:
     values = column.read(table.column(j))[0]
     values = values[~np.isnan(values) & ~np.isin(values, column.reach.codes(values))]
     if column.unit == "number" and (values % 1).any() and column.kind != "integer":
         column = replace(column, whole=False)
     if column.constant is not None and (values != column.constant).any():
         return replace(column, constant=None)
-    if column.reach.is_exceeded_by(values):  # reading refuses the chunk, unless the reach gives way
+    if len(column.reach.suspects(values)):  # reading refuses them, unless the reach gives way
         return replace(column, reach=UNLIMITED) if may_go_anywhere else column
     if column.reach == UNLIMITED or (own := Reach.of(values)) == UNLIMITED:
         return column

@@ -1,45 +1,60 @@
 """Lines of a file that are no rows of the table: totals, and blank lines below the data."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
+from scipy.stats import binom
 
 from skeddi._table.containers import Table
 from skeddi._table.review.declarations import ROWS
 from skeddi._table.review.findings import Finding, Reading
-from skeddi._table.spelling import spelling, texts_where
+from skeddi._table.spelling import texts_where
 
 MIN_TERMS = 5  # positive values in a total
+TOLERANCE = 1e-4  # of a total, for rounding
 MAX_CHANCE = 1e-4
-_LABELS = {"total", "totals", "grand total", "sum", "all", "overall", "mean", "average"}
+MIN_SCATTERED = 5  # blank rows, anywhere in a table
+N_FOOTER_ROWS = 5
+_LABEL = re.compile(r"\W*(grand |sub-?)?(totals?|sum|all|overall|mean|average)\W*", re.IGNORECASE)
 
 
 def summary_line(table: Table, columns: Sequence[np.ndarray]) -> Finding | None:
-    """A row that is the sum of the others in some columns of numbers, or is their labelled mean."""
+    """A row that is the sum of the others in some columns of numbers, or is labelled as such."""
     columns = [x for x in columns if (x > 0).sum() > MIN_TERMS]
-    n_sums = np.zeros(table.shape[0], int)
-    n_means = 0
+    n_rows = table.shape[0]
+    n_sums = np.zeros(n_rows, int)
     for x in columns:
-        # The centre of a balanced design is such a sum too, of 0.
-        if (total := np.nansum(x)) > 0:
-            n_sums += abs(2 * x - total) <= 1e-4 * total
-        n_means += abs(x[-1] - np.nanmean(x[:-1])) <= 0.01 * np.nanstd(x[:-1])
+        if (total := np.nansum(x)) > 0:  # the centre of a balanced design is such a sum too, of 0
+            n_sums += abs(2 * x - total) <= TOLERANCE * total
     row = int(n_sums.argmax())
-    last = table.shape[0] - 1
-    ends_the_only_column = len(columns) == 1 and row == last >= 20
-    if n_sums[row] >= 2 or (n_sums[row] and (ends_the_only_column or _is_labelled(table, row))):
+    ends_the_only_column = len(columns) == 1 and row == n_rows - 1 >= 20
+    if n_sums[row] >= 2 or (n_sums[row] and (ends_the_only_column or _labelled(table, [row]))):
         return _summary(row, "sum", int(n_sums[row]))
-    if n_means and _is_labelled(table, last):
-        return _summary(last, "mean", int(n_means))
+    footer = range(max(MIN_TERMS, n_rows - N_FOOTER_ROWS), n_rows)
+    for row in _labelled(table, footer)[:1] if columns else ():
+        parts = [(x[:row][~np.isnan(x[:row])], x[row]) for x in columns]
+        parts = [(above, own) for above, own in parts if len(above)]
+        if n := sum(abs(own - above.sum()) <= TOLERANCE * abs(own) for above, own in parts):
+            return _summary(row, "sum", int(n))
+        if n := sum(abs(own - above.mean()) <= 0.01 * above.std() for above, own in parts):
+            return _summary(row, "mean", int(n))
     return None
 
 
-def _is_labelled(table: Table, row: int) -> bool:
-    cells = (table.column(j)[row : row + 1] for j in range(table.shape[1]))
-    if any(texts_where(cell, lambda text: spelling(text) in _LABELS).any() for cell in cells):
-        return True
-    index = getattr(table.native, "index", None)
-    return index is not None and spelling(index[row]) in _LABELS
+def _labelled(table: Table, rows: Sequence[int]) -> list[int]:
+    """Those of the rows that have a word like "Total" in a cell, or in their index."""
+    found = np.zeros(len(rows), bool)
+    for j in range(table.shape[1]) if table.numbers() is None else ():
+        found |= texts_where(table.column(j).iloc[list(rows)], _is_a_label)
+    if isinstance(table.native, pd.DataFrame):
+        found |= np.array([_is_a_label(str(table.native.index[row])) for row in rows], bool)
+    return [row for row, is_labelled in zip(rows, found, strict=True) if is_labelled]
+
+
+def _is_a_label(text: str) -> bool:
+    return bool(_LABEL.fullmatch(text))
 
 
 def _summary(row: int, noun: str, n_columns: int) -> Finding:
@@ -63,9 +78,19 @@ def n_blank_lines(missing: np.ndarray, least: int = 1) -> int:
     return n_last if chance**n_last < MAX_CHANCE else 0
 
 
-def blank_lines(n_lines: int) -> Finding:
+def n_scattered_blank_lines(missing: np.ndarray) -> int:
+    """How many rows have no entry, if the other rows' gaps cannot explain them."""
+    blank = np.asarray(missing.all(1))
+    if blank.sum() < MIN_SCATTERED or missing.shape[1] < 3:
+        return 0
+    chance = binom.sf(blank.sum() - 1, len(blank), missing.mean(0).prod())
+    return int(blank.sum()) if chance < MAX_CHANCE**2 else 0
+
+
+def blank_lines(n_lines: int, *, last: bool = True) -> Finding:
     return Finding(
-        f"The table ends in {n_lines:,} row{'s' * (n_lines > 1)} without any value.",
-        Reading("They are blank lines of a file. Drop them, with .dropna(how='all')."),
+        f"The table {'ends in' if last else 'has'} {n_lines:,} row{'s' * (n_lines > 1)} without "
+        "any value.",
+        Reading("They are blank lines of a file. Drop them, as .dropna(how='all') does."),
         Reading.as_is("They are real rows of which nothing is known.", ROWS),
     )

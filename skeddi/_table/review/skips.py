@@ -16,7 +16,7 @@ MAX_CODES = 12  # whole numbers that may stand for levels, in a named column
 MAX_UNNAMED_CODES = 3
 MIN_LEVEL_ROWS = 3
 MIN_ROWS = 10  # in all the skipped levels
-SLIPS = 0.01  # how often a skipped level may have a value, over how often the best filled one has
+SLIPS = 0.025  # how often a skipped level may have a value, over how often the best filled one has
 MIN_SURPRISE = 18  # nats: how improbable the blanks must be, at the other levels' rate
 # A small group that lacks what many others lack too was just not measured.
 MIN_SHARE_OF_ROWS = 0.05

@@ -53,7 +53,7 @@ def review(
             read_orders(schema, params["min_value"], params["max_value"])
         findings += _of_rows(table, schema, values, missing, declared, targets)
         sample = _sample(values)
-        findings += _of_names(table, schema, values, declared, targets)
+        findings += find_names(table, schema, values, declared, targets)
         findings += _of_skips(schema, sample, declared, time)
         schema = _with_computed(schema, sample, declared, time)
     findings += review_target(targets, declared)
@@ -73,11 +73,10 @@ def review_columns(
 ) -> tuple[list[Column], list[Finding]]:
     if not positions:
         return [], []
-    shares = np.array([find_missing(table.column(j)).mean() for j in range(table.shape[1])])
+    usual_gaps = _usual_gaps(table)
     columns: list[Column] = []
     findings: list[Finding] = []
     for j in positions:
-        usual_gaps = float(np.median(np.delete(shares, j))) if len(shares) > 1 else 0.0
         own = ColumnReview(
             declared.names[j],
             declared.kinds.get(j),
@@ -90,6 +89,18 @@ def review_columns(
         columns.append(own.run(table.column(j)))
         findings += own.findings
     return columns, findings
+
+
+def _usual_gaps(table: Table) -> float:
+    """Their median share in the columns that have several values, and so are no tick boxes."""
+    shares = []
+    for j in range(table.shape[1]):
+        series = table.column(j)
+        missing = find_missing(series)
+        some = series[~missing].iloc[:: 1 + len(series) // 200]
+        if some.astype(str).str.strip().replace("", None).nunique() > 1:
+            shares.append(missing.mean())
+    return float(np.median(shares)) if shares else 0.0
 
 
 def _sample(values: np.ndarray) -> np.ndarray:
@@ -114,12 +125,17 @@ def _of_rows(
     amounts += [y.to_numpy(float, na_value=np.nan) for y in targets if y.dtype.kind in "iuf"]
     if finding := rows.summary_line(table, amounts):
         yield finding
-    blank = np.column_stack([schema.as_written(table, missing), *map(find_missing, targets)])
-    if n_lines := rows.n_blank_lines(blank, least=1 if schema.named else 3):
+    if targets:  # they have no gaps, so no row is blank
+        return
+    blank = schema.as_written(table, missing)
+    measured = [c.modelled or not identifiers.is_an_index(c.name) for c in schema.columns]
+    if n_lines := rows.n_blank_lines(blank[:, measured], least=1 if schema.named else 3):
         yield rows.blank_lines(n_lines)
+    elif schema.named and (n_lines := rows.n_scattered_blank_lines(blank[:, measured])):
+        yield rows.blank_lines(n_lines, last=False)
 
 
-def _of_names(
+def find_names(
     table: Table,
     schema: Schema,
     values: np.ndarray,

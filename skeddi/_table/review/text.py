@@ -25,9 +25,10 @@ _SHORT_ANSWERS = {"y", "n", "no", "m", "f", "t", "x", "ok"}
 def placeholders(entries: Sequence[Any]) -> list[str]:
     """Those among a column's distinct entries. "-" beside "+" is none, nor is "NA" beside "EU"."""
     texts = [entry.strip() for entry in entries if isinstance(entry, str)]
-    n_region_codes = sum(bool(re.fullmatch("[A-Z]{2}", text)) for text in texts)
-    levels = {"-", "--", "–"} if "+" in texts else set()
-    if n_region_codes > max(2, 0.8 * len(texts)):
+    others = [text for text in texts if not is_placeholder(text)]
+    levels = {"-", "--", "–"} if any(re.fullmatch(r"\++", text) for text in others) else set()
+    n_region_codes = sum(bool(re.fullmatch("[A-Z]{2}", text)) for text in others)
+    if n_region_codes > 0.8 * len(others) and "NO" not in others:
         levels.add("NA")
     return [entry for entry in entries if is_placeholder(entry) and entry.strip() not in levels]
 
@@ -45,7 +46,13 @@ def _is_plain_number(text: str) -> bool:
 def holds_dates(entries: Sequence[Any]) -> bool:
     some = [entry for entry in entries[:200] if not is_placeholder(entry, among_quantities=True)]
     n_dates = sum(isinstance(entry, str) and dates.looks_like_a_date(entry) for entry in some)
-    return n_dates > len(some) / 2
+    return n_dates > len(some) / 2 and not all(map(_is_a_school_year, some))
+
+
+def _is_a_school_year(entry: Any) -> bool:
+    """Such as 2009-10, which is no October."""
+    years = re.fullmatch(r"\d\d(\d\d)-(\d\d)", str(entry))
+    return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
 
 
 def holds_quantities(entries: Sequence[Any], counts: np.ndarray) -> bool:
@@ -98,8 +105,8 @@ def text_among_quantities(name: Hashable, odd: Sequence[Any], *, dated: bool = F
 def unclear_dates(name: Hashable, entries: Sequence[Any], formats: Sequence[str]) -> Finding:
     choice = f"format={' or '.join(map(repr, formats))}" if formats else "their format"
     return Finding(
-        f"Column {name!r} holds dates as text, such as {listing(entries[:2])}, in no one clear "
-        "order of day, month and year.",
+        f"Column {name!r} holds dates as text, such as {listing(entries[:2])}, but no format "
+        "reads all of them, or more than one does.",
         Reading(f"They are dates. Parse them, with pandas.to_datetime and {choice}."),
         Reading.of_kind("They are labels.", name, "categorical"),
     )

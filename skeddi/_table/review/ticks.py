@@ -12,6 +12,8 @@ from skeddi._utils.messages import listing
 
 MIN_ROWS = 20
 MIN_CELLS = 3  # marked, and blank
+CLEAR_EXCESS = 0.25  # the share of rows, beyond the usual gaps, that a clear tick box leaves blank
+MOSTLY = 0.5
 _ONLY_TICKS = {"x", "✓", "✔", "☑", "checked", "ticked", "selected"}
 _AFFIRMATIONS = {"yes", "y", "true", "on", "1"}  # a constant column may hold these too
 
@@ -23,10 +25,13 @@ def unticked_beside(mark: Any) -> Any:
     return False if isinstance(mark, bool) else 0
 
 
-def review_mark(name: Hashable, mark: Any, blank: np.ndarray, usual_share: float) -> bool | Finding:
+def review_mark(
+    name: Hashable, mark: Any, blank: np.ndarray, usual_share: float, streaming: bool
+) -> bool | Finding:
     """Whether a column with one value is a tick box, or the finding if that is unclear.
 
-    `usual_share` is that of the gaps in the table's other columns.
+    `usual_share` is that of the gaps in the table's other columns. With `streaming`, the next
+    chunk may have another value, as in a file that is sorted by site.
     """
     if len(blank) < MIN_ROWS or blank.sum() < MIN_CELLS:
         return False
@@ -37,11 +42,12 @@ def review_mark(name: Hashable, mark: Any, blank: np.ndarray, usual_share: float
     often_blank = blank.mean() > usual_share + max(0.05, 3 * standard_error)
     affirms = text in _AFFIRMATIONS or (isinstance(mark, Real) and mark == 1)
     repeats_the_name = isinstance(mark, str) and len(text) > 2 and text in spelling(name)
-    if often_blank and (affirms or repeats_the_name):
+    excess = MOSTLY if streaming else CLEAR_EXCESS * (1 - usual_share)
+    if often_blank and blank.mean() > usual_share + excess and (affirms or repeats_the_name):
         return True
     could_be_a_choice = isinstance(mark, str) or (isinstance(mark, Real) and mark in range(2, 30))
     is_unclear = often_blank and could_be_a_choice and (~blank).sum() >= MIN_CELLS
-    if not (is_unclear or (affirms and blank.mean() > 2 * usual_share)):
+    if not (is_unclear or (affirms and (often_blank or blank.mean() > 2 * usual_share))):
         return False
     return Finding(
         f"Column {name!r} holds only {listing([mark])}, and is blank in {blank.mean():.0%} of the "
