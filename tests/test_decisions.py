@@ -428,9 +428,9 @@ def test_every_question_has_a_value_however_the_rows_are_chunked(selector, monke
     rules = selector.set_params(error_costs=STAKES)._rules()
     state = AcquisitionState.knowing(np.full((2, 7), np.nan), np.zeros((2, 7), bool))
     monkeypatch.setattr(decision, "SHORTLIST", 2)
-    whole = rules.decision.values(rules.step(state, np.arange(2), {}))
+    whole = decision.values(rules.step(state, np.arange(2), {}))
     monkeypatch.setattr(decision, "CHUNK_FLOATS", 1)
-    chunked = rules.decision.values(rules.step(state, np.arange(2), {}))
+    chunked = decision.values(rules.step(state, np.arange(2), {}))
     assert (whole > 0).sum(1).min() > 2
     np.testing.assert_allclose(chunked, whole, rtol=1e-5)
 

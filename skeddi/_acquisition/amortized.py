@@ -69,12 +69,18 @@ class AmortizedGain(AcquisitionFunction):
 class PlannedGain(AcquisitionFunction):
     """How much more the best other question will tell after each, where one can still be paid."""
 
+    def __init__(self, heads: AmortizedGain) -> None:
+        super().__init__(heads.policy, heads.params)
+        self.heads = heads  # one pass gives both heads' outputs
+
     def score(self, step: Step) -> np.ndarray:
-        bonus, questions = step.once(step.rules.heads.outputs)[:, 1], self.policy.questions
-        if step.rules.budget is None:
+        bonus = step.once(self.heads.outputs)[:, 1]
+        budget = self.params.get("budget")
+        if budget is None:
             return bonus
+        questions = self.policy.questions
         needed = step.spent[:, None] + step.prices + questions.costs[questions.askable].min()
-        return np.asarray(bonus * (needed <= step.rules.budget * (1 + TOLERANCE)))
+        return np.asarray(bonus * (needed <= budget * (1 + TOLERANCE)))
 
 
 def shapes(

@@ -1,23 +1,22 @@
 """The protocols of the rules that the loop follows, and what they may look at.
 
 A rule treats each row on its own, and keeps nothing between steps. That is what makes a batch, an
-oracle and an interview agree. Register one in `rules.py`.
+oracle and an interview agree. It sees the `Step`, and not the other rules. Register one in
+`rules.py`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from skeddi._acquisition.policy import Policy
 from skeddi._acquisition.state import NEVER, AcquisitionState
+from skeddi._table.prerequisites import Prerequisites
 from skeddi._utils.devices import default_torch
-
-if TYPE_CHECKING:
-    from skeddi._acquisition.rules import Rules
 
 
 @dataclass
@@ -28,7 +27,10 @@ class Step:
     are, and the loop then asks one of those first.
     """
 
-    rules: "Rules"
+    policy: Policy
+    params: Mapping[str, Any]  # the selector's, as a rule gets them
+    gain: "AcquisitionFunction"  # gives `gains`
+    planner: "AcquisitionFunction | None"  # gives what planning adds to `promise`
     state: AcquisitionState
     rows: np.ndarray
     allowed: np.ndarray  # (rows, questions) by the constraints so far
@@ -47,13 +49,18 @@ class Step:
     @property
     def gains(self) -> np.ndarray:
         """(rows, questions): what each is expected to tell about the target, in nats."""
-        return self.once(self.rules.gain.score)
+        return self.once(self.gain.score)
+
+    @property
+    def requires(self) -> Prerequisites:
+        return self.params.get("requires") or {}
 
     @cached_property
     def unmet(self) -> dict[int, np.ndarray]:
         """For each question with prerequisites, the (rows, questions) that it still waits for."""
-        found, of_feature = dict[int, np.ndarray](), self.rules.questions.of_feature
-        for question, earlier in self.rules.requires.items():
+        found: dict[int, np.ndarray] = {}
+        of_feature = self.policy.questions.of_feature
+        for question, earlier in self.requires.items():
             found[question] = unmet = np.zeros(self.allowed.shape, bool)
             for other in earlier:
                 steps = self.state.step[self.rows[:, None], np.flatnonzero(of_feature == other)]
@@ -71,18 +78,18 @@ class Step:
     @property
     def prices(self) -> np.ndarray:
         """(rows, questions), with those of unmet prerequisites."""
-        return self._with_prerequisites(self.rules.questions.costs)
+        return self._with_prerequisites(self.policy.questions.costs)
 
     @property
     def promise(self) -> np.ndarray:
         """`gains`, with those of unmet prerequisites and what planning expects to follow."""
         promise = self._with_prerequisites(self.gains)
-        return promise + self.rules.planner.score(self) if self.rules.planner else promise
+        return promise + self.planner.score(self) if self.planner else promise
 
     @property
     def rates(self) -> np.ndarray:
         return gain_per_cost(
-            self.promise, self.prices if self.unmet else self.rules.questions.costs
+            self.promise, self.prices if self.unmet else self.policy.questions.costs
         )
 
     @default_torch()
@@ -109,7 +116,7 @@ def gain_per_cost(gains: np.ndarray, costs: np.ndarray) -> np.ndarray:
     return np.asarray((gains + 1e-15) / costs.clip(min=1e-100))
 
 
-class Rule:
+class AcquisitionRule:
     """It gets what the selector has learned, and the selector's current parameters.
 
     During `fit` they are empty, since what is learned must hold for any setting of them.
@@ -122,13 +129,13 @@ class Rule:
         self.setting: Any = params.get(self.parameter)
 
 
-class AcquisitionFunction(Rule, ABC):
+class AcquisitionFunction(AcquisitionRule, ABC):
     @abstractmethod
     def score(self, step: Step) -> np.ndarray:
         """The (rows, questions) worth of each question. The best that is allowed is asked."""
 
 
-class StoppingRule(Rule, ABC):
+class StoppingRule(AcquisitionRule, ABC):
     reason: str
     first = False  # is checked before the constraints, so its reason outranks theirs
 

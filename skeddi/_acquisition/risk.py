@@ -10,29 +10,39 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, ndtr
 
-MAX_RIVALS, MAX_SHARE, TINY = 3, 0.999, 1e-300
+MAX_RIVALS = 3
+MAX_SHARE = 0.999  # to remove all uncertainty would take an infinite strength
+TINY = 1e-300
 
 
 class Risk(ABC):
+    @property
+    @abstractmethod
+    def n_classes(self) -> int:
+        """The length of the last axis of `p`."""
+
     @abstractmethod
     def expected(self, p: np.ndarray) -> np.ndarray:
         """The expected cost of the best decision."""
 
     @abstractmethod
-    def doubt(self, p: np.ndarray) -> np.ndarray:
-        """A smooth measure of it, which falls with any evidence that bears on the decision."""
+    def uncertainty(self, p: np.ndarray) -> np.ndarray:
+        """An entropy or a variance, in units of cost.
+
+        Unlike `expected`, it falls with any evidence that bears on the decision, however weak.
+        """
 
     @abstractmethod
     def share(self, p: np.ndarray, nats: np.ndarray) -> np.ndarray:
-        """Roughly the share of `doubt` that so much information removes."""
+        """Roughly the share of `uncertainty` that so much information removes."""
 
     @abstractmethod
     def strength(self, p: np.ndarray, share: np.ndarray) -> np.ndarray:
-        """Of evidence that removes this share of `doubt`."""
+        """Of evidence that removes this share of `uncertainty`."""
 
     @abstractmethod
     def saving(self, p: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-        """How much `expected` falls, on average, with each of the (..., options) strengths."""
+        """How much `expected` falls, on average, with each of the (..., follow-ups) strengths."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,10 @@ class ClassRisk(Risk):
     """
 
     costs: np.ndarray  # [true, predicted]
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.costs)
 
     def decide(self, p: np.ndarray) -> np.ndarray:
         return np.asarray((p @ self.costs).argmin(-1))
@@ -57,7 +71,7 @@ class ClassRisk(Risk):
         own, rivals = ((p[..., None, :] * d.clip(min=0)).sum(-1) + TINY for d in (lost, -lost))
         return own, rivals
 
-    def doubt(self, p: np.ndarray) -> np.ndarray:
+    def uncertainty(self, p: np.ndarray) -> np.ndarray:
         """The entropy of each choice, weighted by what is at stake in it."""
         u, v = self._regrets(p)
         return np.asarray(((u + v) * (entr(u / (u + v)) + entr(v / (u + v)))).sum(-1))
@@ -66,10 +80,11 @@ class ClassRisk(Risk):
         return np.asarray(nats / (entr(p).sum(-1) + 1e-12))
 
     def strength(self, p: np.ndarray, share: np.ndarray) -> np.ndarray:
-        """Exact for weak evidence, which lowers `doubt` by strength * uv / (u + v) / 2."""
+        """Exact for weak evidence, which lowers `uncertainty` by strength * uv / (u + v) / 2."""
         u, v = self._regrets(p)
         curvature = (u / (u + v) * v).sum(-1)
-        return np.asarray(-2 * np.log1p(-share.clip(0, MAX_SHARE)) * self.doubt(p) / curvature)
+        log_remaining = np.log1p(-share.clip(0, MAX_SHARE))
+        return np.asarray(-2 * log_remaining * self.uncertainty(p) / curvature)
 
     def saving(self, p: np.ndarray, strengths: np.ndarray) -> np.ndarray:
         u, v = (side[..., None, :] for side in self._regrets(p))
@@ -86,11 +101,15 @@ class SquaredRisk(Risk):
     cost: float  # of a unit of squared error
     means: np.ndarray  # of the bins
 
+    @property
+    def n_classes(self) -> int:
+        return len(self.means)
+
     def expected(self, p: np.ndarray) -> np.ndarray:
         deviations = self.means - (p @ self.means)[..., None]
         return np.asarray(self.cost * (p * deviations**2).sum(-1))
 
-    def doubt(self, p: np.ndarray) -> np.ndarray:
+    def uncertainty(self, p: np.ndarray) -> np.ndarray:
         return self.expected(p)
 
     def share(self, p: np.ndarray, nats: np.ndarray) -> np.ndarray:

@@ -9,10 +9,9 @@ import numpy as np
 from skeddi._acquisition import constraints, stopping, strategies
 from skeddi._acquisition.amortized import AmortizedGain, PlannedGain
 from skeddi._acquisition.base import AcquisitionFunction, Constraint, Step, StoppingRule
-from skeddi._acquisition.decision import Decision
 from skeddi._acquisition.information import ExactGain, LatentGain, PredictiveGain
 from skeddi._acquisition.policy import Policy
-from skeddi._acquisition.state import NEVER, AcquisitionState
+from skeddi._acquisition.state import AcquisitionState
 from skeddi._table.prerequisites import Prerequisites
 
 REWARDS: dict[str, type[ExactGain]] = {"predictive": PredictiveGain, "latent": LatentGain}
@@ -40,13 +39,15 @@ class Rules:
     """`params` are the selector's, with those that name columns or classes already read."""
 
     def __init__(self, policy: Policy, params: Mapping[str, Any]) -> None:
-        self.policy, self.params = policy, params
-        self.questions, self.budget = policy.questions, params.get("budget")
+        self.policy = policy
+        self.params = params
+        self.questions = policy.questions
+        self.budget = params.get("budget")
         self.requires: Prerequisites = params.get("requires") or {}
-        self.heads, self.decision = AmortizedGain(policy, params), Decision(policy, params)
+        self.heads = AmortizedGain(policy, params)
         amortized = policy.head is not None and params.get("gain_head", True)
         self.gain = self.heads if amortized else REWARDS[policy.reward](policy, params)
-        self.planner = PlannedGain(policy, params) if policy.planning_head else None
+        self.planner = PlannedGain(self.heads) if policy.planning_head else None
         self.strategy = STRATEGIES[params.get("strategy", "adaptive")](policy, params)
         kinds: list[type[StoppingRule]] = [*CONSTRAINTS, constraints.Reachable, *STOPPING_RULES]
         self.checks = [
@@ -67,15 +68,11 @@ class Rules:
 
     def askable(self, state: AcquisitionState, rows: np.ndarray) -> np.ndarray:
         """The (rows, features) that are unasked, and not known to be outside `applies_if`."""
-        unasked, book = state.unasked(rows), self.params.get("applies_if")
-        if book is None:
-            return unasked
-        return np.asarray(
-            unasked & ~book.inapplicable(state.values[rows], state.step[rows] != NEVER)
-        )
+        return constraints.askable(state, rows, self.params.get("applies_if"))
 
     def step(self, state: AcquisitionState, rows: np.ndarray, cache: dict[Any, Any]) -> Step:
-        return Step(self, state, rows, np.ones((len(rows), len(self.questions)), bool), cache)
+        allowed = np.ones((len(rows), len(self.questions)), bool)
+        return Step(self.policy, self.params, self.gain, self.planner, state, rows, allowed, cache)
 
     def choose(self, step: Step) -> np.ndarray:
         """Each row's best allowed question, or else the best prerequisite that can be asked now."""

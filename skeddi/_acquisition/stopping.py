@@ -3,6 +3,8 @@
 import numpy as np
 
 from skeddi._acquisition.base import Step, StoppingRule
+from skeddi._acquisition.decision import appraisal
+from skeddi._acquisition.urgency import urgency
 
 
 class Confident(StoppingRule):
@@ -40,7 +42,7 @@ class Settled(StoppingRule):
     parameter, reason = "error_costs", "settled"
 
     def stops(self, step: Step) -> np.ndarray:
-        profitable = step.rules.decision.appraisal(step).profit > 0
+        profitable = appraisal(step).profit > 0
         return np.asarray(~(step.allowed & (profitable | (step.prices == 0))).any(1))
 
 
@@ -52,7 +54,7 @@ class Rationed(StoppingRule):
 
     def level(self, step: Step) -> np.ndarray:
         """The urgency of each row, on a logarithmic scale of whole numbers."""
-        logarithm = np.log(step.rules.decision.urgency(step) + 1e-300)
+        logarithm = np.log(urgency(step) + 1e-300)
         return np.asarray((24 * (logarithm + 60)).clip(0, self.N_LEVELS - 1).astype(int))
 
     def stops(self, step: Step) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from skeddi._acquisition.base import AcquisitionFunction, Step
+from skeddi._acquisition.decision import appraisal
 
 
 class Adaptive(AcquisitionFunction):
@@ -13,7 +14,7 @@ class Adaptive(AcquisitionFunction):
 
     def score(self, step: Step) -> np.ndarray:
         decides, least = self.params.get("error_costs") is not None, self.params.get("min_gain")
-        scores = step.rules.decision.appraisal(step).rank if decides else step.rates
+        scores = appraisal(step).rank if decides else step.rates
         return np.where(step.promise >= least, scores, -1) if least else scores
 
 

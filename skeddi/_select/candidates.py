@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from skeddi._acquisition import decision
 from skeddi._acquisition.base import Constraint
 from skeddi._acquisition.constraints import Unasked
 from skeddi._acquisition.rules import Rules
@@ -36,7 +37,7 @@ def candidates(rules: Rules, state: AcquisitionState, first: Hashable) -> pd.Dat
     scores, value = rules.strategy.score(step)[0], np.full(len(questions), np.nan)
     if rules.params["error_costs"] is not None:
         step.allowed |= questions.with_any(state.unasked())
-        value = rules.decision.values(step)[0]
+        value = decision.values(step)[0]
     columns = {"cost": questions.costs * ~paid, "gain": step.gains[0], "value": value}
     names = pd.Index(questions.names, dtype=object, name="question", tupleize_cols=False)
     order = np.lexsort((-step.rates[0], -scores, pd.notna(barred), [n != first for n in names]))
