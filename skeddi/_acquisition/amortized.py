@@ -27,6 +27,11 @@ from skeddi._utils.chunks import row_chunks
 DISCOUNT = 0.9  # of a gain that comes one question later
 PLANNING_SCALE, PLANNING_NOISE = 0.1, 0.01  # of that head's outputs, as shares of the entropy
 
+STRIDE = 3  # a new gain head reads every third network
+BATCH_SIZE = 192
+MAX_STEPS = 500
+LEARNING_RATE = 0.012
+
 
 class EncoderCache:
     """The set embeddings of a loop's rows. An answer is one vector addition."""
@@ -106,9 +111,7 @@ def initial(
         scale = 0 if name.endswith("bias") or name == "2.weight" else 0.7 / math.sqrt(shape[0])
         weights[name] = (noise * scale).to(network.layout.device)
     weights["2.bias"] -= 3
-    return GainHead(
-        weights, layout.tensor(levels), layout.tensor(~layout.nominal * 1), plan.head_stride
-    )
+    return GainHead(weights, layout.tensor(levels), layout.tensor(~layout.nominal * 1), STRIDE)
 
 
 def inputs(policy: Policy, embedding: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -176,11 +179,11 @@ def train(
     generator: torch.Generator,
 ) -> Weights:
     """`loss` takes the outputs for some rows of `x`, and their positions."""
-    n_steps = max(40, round(plan.compute_fraction * min(200 + len(x) / 4, plan.head_steps)))
+    n_steps = max(40, round(plan.compute_fraction * min(200 + len(x) / 4, MAX_STEPS)))
     weights = {name: weight.clone().requires_grad_() for name, weight in weights.items()}
-    adam = torch.optim.AdamW(weights.values(), plan.head_rate, weight_decay=0.05, fused=True)
+    adam = torch.optim.AdamW(weights.values(), LEARNING_RATE, weight_decay=0.05, fused=True)
     schedule = LambdaLR(adam, lambda step: min(1, 2 * (1 - step / n_steps)))
-    batches = torch.randint(len(x), (n_steps, plan.head_batch_size), generator=generator)
+    batches = torch.randint(len(x), (n_steps, BATCH_SIZE), generator=generator)
     with torch.enable_grad():
         for rows in batches.to(x.device):
             adam.zero_grad()

@@ -29,6 +29,22 @@ from skeddi._training.modifiers import find_modifiers
 from skeddi._training.plan import TrainingPlan
 from skeddi._utils.threads import meanwhile, thread_map
 
+# The share of the validated iterations that come before the masks follow the policy
+BEFORE_TRAJECTORIES = 0.45
+BEFORE_PLANNING = 0.8  # with an effect modifier, which is learnt late
+
+TRAJECTORY_ROWS = 6000
+TRAJECTORY_LENGTH = 12  # or a quarter of the questions, if that is more
+
+# The states that the look-ahead labels for the gain head
+MAX_STATES = 4000
+N_TEACHERS = 1  # networks that label each
+LOOK_AHEAD_PASSES = 2.5e6  # what labelling them may cost, in network passes
+
+# The states in each round of value iteration
+PLANNING_STATES = 2400
+TRIAL_STATES = 6000  # in the trial's rounds, where noise would refuse planning for good
+
 
 class Goal(NamedTuple):
     questions: Questions
@@ -52,7 +68,7 @@ class _Learner:
         self.policy, self.rows, self.plan = policy, rows, rows.plan
         self.values = rows.values[:, : len(policy.questions.known)].cpu().numpy()
         n_askable = int(policy.questions.askable.sum())
-        self.length = min(n_askable, int(np.clip(n_askable // 4, self.plan.trajectory_length, 32)))
+        self.length = min(n_askable, int(np.clip(n_askable // 4, TRAJECTORY_LENGTH, 32)))
         self.examples: list[tuple[Tensor, ...]] = []
 
     def _n_states(self, n_teachers: int) -> float:
@@ -65,14 +81,14 @@ class _Learner:
             for f in self.policy.questions.features
         )
         passes *= n_teachers * (1 if network.architecture.readout else 4)
-        affordable = self.plan.look_ahead_passes / max(1, passes)
-        return min(8 * len(self.rows) + 500, self.plan.max_states, affordable)
+        affordable = LOOK_AHEAD_PASSES / max(1, passes)
+        return min(8 * len(self.rows) + 500, MAX_STATES, affordable)
 
     def distil(self, share: float) -> None:
         """Label states by the look-ahead, mostly on the policy's trajectories, and fit the head."""
         policy, rows, network = self.policy, self.rows, self.policy.network
         assert policy.head is not None
-        questions, n_teachers = policy.questions, min(self.plan.n_teachers, len(network))
+        questions, n_teachers = policy.questions, min(N_TEACHERS, len(network))
         n_states = max(64, round(self._n_states(n_teachers) * share * self.plan.compute_fraction))
         index = rows.integers(len(rows), n_states)
         shown, features = rows.masks(index, on_trajectories=0.8), slice(len(questions.known))
@@ -106,10 +122,10 @@ class _Learner:
         """The orders in which the policy would acquire each training row, then the static one."""
         self.order_statically()
         plan, static = self.plan, static_steps(self.policy)
-        few_rows = len(self.values) <= plan.trajectory_rows // 3
+        few_rows = len(self.values) <= TRAJECTORY_ROWS // 3
         steps = np.full((3 + few_rows, *self.rows.values.shape), NEVER, np.int16)
         steps[..., : len(static)] = static
-        n_rows = min(len(self.values), round(plan.trajectory_rows * plan.compute_fraction))
+        n_rows = min(len(self.values), round(TRAJECTORY_ROWS * plan.compute_fraction))
         values = np.tile(self.values[:n_rows], (3 if few_rows else 1, 1))
         found = explored(self.policy, self.rows, values, self.length)
         steps[:-1, :n_rows, : len(static)] = found.reshape(-1, n_rows, len(static))
@@ -120,13 +136,14 @@ class _Learner:
         """It has random numbers of its own, so a trial that fails changes nothing."""
         rows = copy.copy(self.rows)
         rows.generator = torch.Generator().manual_seed(self.policy.seed)
-        planned = planning.improved(self.policy, rows, self.length, 4, self.plan.trial_states)
+        planned = planning.improved(self.policy, rows, self.length, 4, TRIAL_STATES)
         if Trial(planned.network, rows).favours(planned, self.length):
             self.policy = planned
 
     def plan_ahead(self, n_rounds: int) -> None:
-        given = self.policy, self.rows, self.length, n_rounds, self.plan.planning_states
-        self.policy = planning.improved(*given)
+        self.policy = planning.improved(
+            self.policy, self.rows, self.length, n_rounds, PLANNING_STATES
+        )
 
     def conclude(self) -> Policy:
         """Learn in float32, and give the policy in float64."""
@@ -151,13 +168,13 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
         distinct = Entries(*(field[rows.first] for field in rows.entries))
         rows.modifiers = find_modifiers(distinct, rows.bins[rows.first], rows.layout)
     modified = rows.modifiers is not None and len(rows.modifiers) > 0
-    before = plan.before_planning if modified else plan.before_trajectories
+    before = BEFORE_PLANNING if modified else BEFORE_TRAJECTORIES
     with meanwhile(run.fit_the_rest):
         run.train_with_validation(before if plan.trajectories else 1)
     learner = _Learner(replace(policy, network=run.held_out), rows)
     if plan.trajectories:
         learner.distil(1 if modified else 0.25)  # planning compares small differences of gains
-        if plan.planning_trial and modified:
+        if modified:
             learner.try_planning()
         learner.record_trajectories()
         run.train_with_validation(1 - before)
@@ -194,5 +211,5 @@ def _some_rows(
     values: np.ndarray, network: PartialVAE, plan: TrainingPlan, seed: int
 ) -> TrainingRows:
     generator = torch.Generator().manual_seed(seed)
-    chosen = torch.randperm(len(values), generator=generator)[: plan.trajectory_rows].numpy()
+    chosen = torch.randperm(len(values), generator=generator)[:TRAJECTORY_ROWS].numpy()
     return TrainingRows(values[chosen], chosen, network.layout, plan, generator)

@@ -12,6 +12,8 @@ from skeddi._training.masks import TrainingRows
 from skeddi._utils.chunks import even_chunks, row_chunks
 from skeddi._utils.threads import thread_map
 
+EXPLORATION = 0.2  # the scale of the Gumbel noise on log gains
+
 
 class _Exploring(AcquisitionFunction):
     """The gain per cost, with Gumbel noise on its logarithm."""
@@ -19,7 +21,7 @@ class _Exploring(AcquisitionFunction):
     def _noise(self, step: Step) -> np.ndarray:
         generator = self.params["generator"]
         uniform = torch.rand(step.allowed.shape, generator=generator, dtype=torch.float64).numpy()
-        return np.asarray((-np.log(uniform.clip(min=1e-300))) ** -self.params["scale"])
+        return np.asarray((-np.log(uniform.clip(min=1e-300))) ** -EXPLORATION)
 
     def score(self, step: Step) -> np.ndarray:
         return np.asarray(step.rates * step.once(self._noise))
@@ -30,8 +32,7 @@ def explored(policy: Policy, rows: TrainingRows, values: np.ndarray, max_steps: 
 
     def run(job: tuple[slice, int]) -> np.ndarray:
         rules, generator = Rules(policy, {}), torch.Generator().manual_seed(job[1])
-        params = {"generator": generator, "scale": rows.plan.exploration}
-        rules.strategy = _Exploring(policy, params)
+        rules.strategy = _Exploring(policy, {"generator": generator})
         return steps_of(rules, values[job[0]], max_steps)
 
     chunks = even_chunks(len(values), 1024)

@@ -18,11 +18,13 @@ from skeddi._training.masks import TrainingRows
 
 N_AHEAD, N_STEPS = 3, 8
 PRIOR_ROWS = 200  # that it takes to outweigh the usual share
+MAX_ROWS = 500  # of each fold
+PLANNING_Z = 2.5  # standard errors by which planning must beat the greedy order
 
 
 class Trial:
     def __init__(self, networks: PartialVAE, rows: TrainingRows) -> None:
-        folds = [(fold & rows.first).nonzero()[: rows.plan.trial_rows, 0] for fold in rows.held_out]
+        folds = [(fold & rows.first).nonzero()[:MAX_ROWS, 0] for fold in rows.held_out]
         self.networks, self.targets = networks, rows.layout.targets
         self.folds = np.repeat(range(len(folds)), [len(fold) for fold in folds])
         index = [row for fold in folds for row in fold.tolist()]
@@ -51,7 +53,7 @@ class Trial:
             for policy in (replace(planned, planning_head=None), planned)
         )
         saved = greedy - own
-        return bool(saved.mean() * len(saved) ** 0.5 > self.plan.planning_z * saved.std())
+        return bool(saved.mean() * len(saved) ** 0.5 > PLANNING_Z * saved.std())
 
     def realised(self, policy: Policy) -> float:
         """The factor on the strength of the best few questions that explains the fall in loss.
