@@ -7,6 +7,7 @@ from skeddi._impute.fitted import FittedImputer
 from skeddi._select.gaps import find_gaps
 from skeddi._table.containers import Table
 from skeddi._table.schema import Schema
+from skeddi._table.targets import Targets
 from skeddi._training import runs
 from skeddi._utils.messages import listing
 
@@ -27,6 +28,19 @@ def check_columns(joint: Schema, table: Table, n_targets: int) -> None:
             f"then the {n_targets} of y. This one has {len(joint.columns)} columns, ending in "
             f"{listing(joint.names[-3:])}."
         )
+
+
+def find_class_bins(imputer: FittedImputer, targets: Targets) -> list[np.ndarray]:
+    """For each target, the imputer's bin of each class. It must have a bin for every one."""
+    layout = imputer.model.layout
+    marginals = layout.marginals
+    n_targets = len(targets.columns)
+    point_masses = []
+    for column in range(layout.n_columns - n_targets, layout.n_columns):
+        bins = marginals.bins(column)
+        is_discrete = marginals.point_mass[bins].all()
+        point_masses.append(marginals.means[bins].tolist() if is_discrete else [])
+    return targets.check_fit(imputer.schema.columns[-n_targets:], point_masses)
 
 
 def check_gaps(imputer: FittedImputer, data: runs.Data) -> None:
