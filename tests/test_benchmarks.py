@@ -9,7 +9,7 @@ import pytest
 from benchmarks import ablation, acquisition, imputation, page, synthetic
 from benchmarks.__main__ import REPORTS, main
 from benchmarks.runs import read
-from skeddi._training import plan
+from skeddi._training import sizes
 from tests.helpers import correlated
 
 ROOT = Path(__file__).parents[1]
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.parametrize("command", ["imputation", "acquisition"])
 def test_a_command_skips_a_missing_table_and_resumes(command, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(plan, "_iterations", lambda *args: 1)
+    monkeypatch.setattr(sizes, "_iterations", lambda *args: 1)
     monkeypatch.setitem(acquisition.BUDGETS, "concrete", 2)
     pd.DataFrame(correlated(80, 3)).to_csv(tmp_path / "concrete.csv", index=False)
     arguments = [command, "--parts", command, "--tables", "concrete", "credit", "--splits", "1"]

@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from docs.refresh import BLOCK, PAGES, ROOT, run
 from skeddi._acquisition.rules import STRATEGIES
 from skeddi._base import PUBLIC
-from skeddi._training import plan
+from skeddi._training import sizes
 
 pytestmark = pytest.mark.slow
 EXAMPLES = ROOT / "docs" / "examples"
@@ -30,7 +30,7 @@ EXPECTED = {
 
 @pytest.fixture(autouse=True)
 def quickly_and_elsewhere(monkeypatch, tmp_path):
-    monkeypatch.setattr(plan, "_iterations", lambda *args: 2)
+    monkeypatch.setattr(sizes, "_iterations", lambda *args: 2)
     monkeypatch.chdir(tmp_path)
     pyplot.close("all")  # or another test's figure would count as a page's
     with mock.patch.dict(STRATEGIES):  # a page registers one

@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 from benchmarks import inference, mice
 from benchmarks.__main__ import main
 from benchmarks.runs import read
-from skeddi._training import plan
+from skeddi._training import sizes
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_the_energy_report_compares_with_the_better_peer(tmp_path):
 
 def test_without_r_the_command_skips_mice(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
-    monkeypatch.setattr(plan, "_iterations", lambda *args: 1)
+    monkeypatch.setattr(sizes, "_iterations", lambda *args: 1)
     monkeypatch.setattr(inference, "IMPUTERS", {"plain": inference.IMPUTERS["plain"]})
     monkeypatch.setattr(inference, "STUDIES", {"linear": inference.STUDIES["linear"]})
     monkeypatch.setattr(inference, "REPETITIONS", {"linear": 1})

@@ -12,7 +12,6 @@ from skeddi._model.gaussian import Gaussian, conditionals
 from skeddi._model.mixture import Mixture
 from skeddi._model.partial_vae import gaussian_kl
 from skeddi._training.em import EM
-from skeddi._training.plan import TrainingPlan
 from skeddi._training.sghmc import SGHMC
 from tests.helpers import clinic, correlated, hide, quick_imputer
 
@@ -157,8 +156,7 @@ def test_gaussian_conditionals_match_the_closed_form(rate):
 def test_em_is_unbiased_when_gaps_depend_on_another_column():
     z = correlated(5000, 2)
     z[(z[:, 1] > 0) & (np.arange(5000) % 5 > 0), 0] = np.nan
-    plan = TrainingPlan.for_table(PartialVAEImputer().get_params(), 5000, [0, 0])
-    (gaussian,) = EM(torch.tensor(z), torch.tensor([True, False]), 1, plan).fit(torch.arange(2))
+    (gaussian,) = EM(torch.tensor(z), torch.tensor([True, False]), 1).fit(torch.arange(2))
     np.testing.assert_allclose(gaussian.mean, 0, atol=0.05)
     np.testing.assert_allclose(gaussian.covariance, [[1, 0.8], [0.8, 1]], atol=0.06)
 

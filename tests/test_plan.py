@@ -6,9 +6,23 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from skeddi import load, save
+from skeddi._training.plan import TrainingPlan
 from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_selector
 
 X, Y = clinic(200)
+# Constants of the predictors and of the policy, which are no part of the plan's own count.
+FOREIGN = """
+max_classes max_indicators ensemble_folds ensemble_examples ensemble_entries min_weight
+shrinkage_rows tree_patience tree_rate tree_rows tree_depth leaf_rows leaf_ridge log_odds_variance
+before_trajectories before_planning trajectory_rows exploration n_teachers max_states
+look_ahead_passes trajectory_length head_stride head_batch_size head_steps head_rate modifier_rate
+planning_trial planning_states trial_states trial_rows planning_z rehearsal_rows
+"""
+
+
+def test_it_has_at_most_50_fields():
+    names = {field.name for field in dataclasses.fields(TrainingPlan)}
+    assert len(names - set(FOREIGN.split())) <= 50
 
 
 @pytest.mark.slow

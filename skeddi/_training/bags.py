@@ -15,13 +15,15 @@ from skeddi._model.gaussian import Gaussian, conditionals
 from skeddi._model.latent_classes import Bag, LatentClasses
 from skeddi._model.layout import Layout
 from skeddi._training.calibration import HeldOut, column_totals
-from skeddi._training.latent_classes import BinnedEM, ClassEM, GaussianEM
+from skeddi._training.latent_classes import MAX_ROWS, BinnedEM, ClassEM, GaussianEM
 from skeddi._training.masks import TrainingRows
 from skeddi._utils.threads import thread_map
 
 KINDS: dict[str, type[ClassEM]] = {"gaussian": GaussianEM, "binned": BinnedEM}
+N_STEPS = 4  # of EM, before one on the rows outside a fold and one on all rows
 ODDS = (-8.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)
-ODDS_SCALE, MIN_GAIN = 2.0, 0.002  # of the prior; and in the log of a column's squared error
+ODDS_SCALE = 2.0  # of their prior
+MIN_GAIN = 0.002  # that earns a bag its place, in the log of a column's squared error
 LEAD = 0.5  # a whole bag gains more over a few of its members than the networks do over one
 
 
@@ -31,24 +33,29 @@ class FittedBag(NamedTuple):
 
 
 def fit_bags(rows: TrainingRows, gaussians: list[Gaussian], seed: int) -> list[FittedBag]:
-    plan, layout, n_folds = rows.plan, rows.layout, len(rows.held_out)
-    if not plan.mixtures:
+    if not rows.plan.mixtures:
         return []
-    z = layout.standardise(rows.values[: plan.mixture_rows])
+    layout = rows.layout
+    n_folds = len(rows.held_out)
+    z = layout.standardise(rows.values[:MAX_ROWS])
     filled = z.where(~z.isnan(), conditionals(gaussians, z, layout.ordered & False)[0])
-    every, odds = torch.arange(len(z), device=z.device), torch.zeros_like(z[0])
+    every = torch.arange(len(z), device=z.device)
+    odds = torch.zeros_like(z[0])
 
     def member(kind: type[ClassEM], k: int) -> tuple[LatentClasses, LatentClasses]:
-        em, seen = kind(rows, z, filled, seed + k + 1), every[~rows.held_out[k % n_folds, : len(z)]]
+        """Mixture k, before and after it sees the rows of its fold."""
+        em = kind(rows, z, filled, seed + k + 1)
+        seen = every[~rows.held_out[k % n_folds, : len(z)]]
         em.start(seen)
-        for _ in range(plan.mixture_steps):
+        for _ in range(N_STEPS):
             em.step(seen)
         return em.result(seen), em.result(every)
 
     def bag(kind: type[ClassEM]) -> FittedBag:
-        each = math.ceil(kind.n_members(rows) * plan.compute_fraction)
-        members = thread_map(partial(member, kind), range(n_folds * each))
-        unseen, whole = map(list, zip(*members, strict=True))
+        per_fold = math.ceil(kind.n_members(rows) * rows.plan.compute_fraction)
+        members = list(thread_map(partial(member, kind), range(n_folds * per_fold)))
+        unseen = [before for before, _ in members]
+        whole = [after for _, after in members]
         return FittedBag(Bag(whole, odds), [Bag(unseen[k::n_folds], odds) for k in range(n_folds)])
 
     return [bag(kind) for kind in KINDS.values() if kind.n_members(rows)]
@@ -73,7 +80,7 @@ def weighed(bags: Sequence[Bag], held_out: HeldOut, layout: Layout) -> list[Bag]
             gain = (without - (posterior * log_error).sum(0))[scored].mean()
             if gain > MIN_GAIN:
                 odds[k, scored] = (grid[:, k] @ posterior)[scored] + LEAD
-    return [replace(bag, odds=own) for bag, own in zip(bags, odds, strict=True)]
+    return [replace(bag, odds=by_column) for bag, by_column in zip(bags, odds, strict=True)]
 
 
 def _log_errors(

@@ -17,6 +17,8 @@ from skeddi._model.layout import Layout
 from skeddi._training.masks import TrainingRows
 
 MAX_SCORED_LEVELS = 200
+CALIBRATION_ENTRIES = 60_000  # held out and scored; thrice that in a table without targets
+COVERAGE_PRIOR = 30  # how many held-out entries it takes to outweigh the nominal coverage
 
 
 class HeldOut(NamedTuple):
@@ -46,7 +48,7 @@ def held_out_entries(fold_models: Iterable[JointModel], rows: TrainingRows) -> H
     layout, distributions, truths, folds = rows.layout, [], [], []
     scored = layout.tensor(layout.marginals.n_bins <= MAX_SCORED_LEVELS)
     n_entries = torch.zeros_like(layout.center)
-    n_wanted = rows.plan.calibration_entries * (1 if layout.n_targets else 3)
+    n_wanted = CALIBRATION_ENTRIES * (1 if layout.n_targets else 3)
     size = int(np.clip(n_wanted // layout.n_columns, 200, max(4000, len(rows) // 2)))
     for k, model in enumerate(fold_models):
         index, shown = rows.held_out_rows(k, size // len(rows.held_out))
@@ -132,7 +134,7 @@ def with_coverage(calibration: Calibration, held_out: HeldOut, rows: TrainingRow
     free = torch.cat([found.gaussian_variance for found, _ in pairs]) > 100 * EXACT
     n_free = column_totals(weight * free, columns, n_entries)
     scores, owners, counts = (t.cpu().numpy() for t in (needed[free], columns[free], n_free))
-    nominal = nominal_coverages(scores, owners, counts, rows.plan.coverage_prior)
+    nominal = nominal_coverages(scores, owners, counts, COVERAGE_PRIOR)
     return replace(calibration, nominal=rows.layout.tensor(nominal))
 
 

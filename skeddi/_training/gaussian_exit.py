@@ -1,14 +1,35 @@
 """Whether a table is so nearly Gaussian that the networks have nothing to add."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
+from skeddi._model.distribution import ALL_ODDS
 from skeddi._model.gaussian import CHUNK_ROWS, Gaussian
+from skeddi._model.joint import JointModel
 from skeddi._model.layout import Layout
 from skeddi._training.calibration import HeldOut, column_totals
+from skeddi._training.experts import ExactExperts
 
-MAX_Z, MAX_ROWS = 5.5, 20_000
-TAILS = (0.002, 0.005, 0.01, 0.03, 0.1, 0.3)
+TRIAL_SHARE = 0.4  # of the validated iterations, after which the exit is tried
+MAX_ROWS = 20_000  # whose residuals are examined
+MAX_Z = 5.5  # standard errors, beyond which a pattern in them is no chance
+TAILS = (0.002, 0.005, 0.01, 0.03, 0.1, 0.3)  # shares of a column, in which a jump is looked for
+
+
+def is_worth_trying(experts: ExactExperts) -> bool:
+    """The plan allows it, and one Gaussian model covers the table and leaves plain residuals."""
+    rows = experts.rows
+    if not rows.plan.gaussian_exit or rows.layout.marginals.point_mass.any():
+        return False
+    return len(experts.gaussians) == 1 and residuals_are_plain(experts.gaussians[0], experts.em.z)
+
+
+def with_gaussian_means(model: JointModel) -> JointModel:
+    """The model after the exit, in which the networks have no say in any mean."""
+    odds = torch.full_like(model.calibration.mean_odds, ALL_ODDS)
+    return replace(model, calibration=replace(model.calibration, mean_odds=odds))
 
 
 def residuals_are_plain(gaussian: Gaussian, z: Tensor) -> bool:

@@ -18,7 +18,24 @@ from skeddi._model.latent_classes import (
 from skeddi._training.masks import TrainingRows
 
 BENDS = (1e-3, 0.1, 0.2, 0.35, 0.6, 1, 1.6, 2.5, 4, 6, 10)
-MAX_LEVELS, MIN_MEMBERSHIP = 32, 0.02
+MAX_ROWS = 8000  # that a mixture is fitted to
+MAX_LEVELS = 32  # of a column, that a class counts: the commonest
+N_QUANTILES = 4  # at which an ordered column is cut into bins
+MIN_CLASS_ROWS = 2.5  # distinct ones; a smaller class is dropped
+
+# Binned mixtures
+N_BINNED = 2  # for each fold
+BINNED_CLASS_ROWS = 5  # on average, at the start
+BINNED_ENTRIES = 250_000  # in one mixture's tables
+
+# Gaussian mixtures
+N_GAUSSIAN = 3  # at most, for each fold
+GAUSSIAN_WORK = 1.6e6  # for those of each fold, in rows times squared columns
+GAUSSIAN_CLASS_ROWS = 14  # on average, at the start
+MAX_GAUSSIAN_CLASSES = 64
+MIN_MEMBERSHIP = 0.02  # the probability under which a row adds nothing to a class
+CLASS_SHRINKAGE = 0.5  # rows for each column, that the pooled covariance counts for
+CLASS_BLUR = 0.03  # the share of the table's covariance that is added to the pooled one
 
 
 def fit_warp(z: Tensor, columns: Tensor) -> Warp:
@@ -48,8 +65,11 @@ class ClassEM(ABC):
     model: LatentClasses
 
     def __init__(self, rows: TrainingRows, z: Tensor, filled: Tensor, seed: int) -> None:
-        self.layout, self.plan, self.worth = rows.layout, rows.plan, rows.worth
-        self.values, self.z, self.filled = rows.values[: len(z)], z, filled
+        self.layout = rows.layout
+        self.worth = rows.worth
+        self.values = rows.values[: len(z)]
+        self.z = z
+        self.filled = filled
         self.first = rows.first[: len(z), None].float()  # of its copies
         self.generator = torch.Generator().manual_seed(seed)
 
@@ -71,15 +91,19 @@ class ClassEM(ABC):
         return self.model
 
     def _bin(self, columns: np.ndarray) -> None:
-        parts, marginals, n = [np.zeros((0, 3))], self.layout.marginals, self.plan.class_quantiles
+        marginals = self.layout.marginals
+        parts = [np.zeros((0, 3))]
         offsets = torch.rand(len(columns), generator=self.generator).tolist()
         for j, offset in zip(columns, offsets, strict=True):
             if marginals.ordered[j]:
-                edges = _edges(self.values[:, j].cpu().numpy(), (np.arange(n) + offset) / n)
-                low, high = np.r_[-1e300, edges], np.r_[edges, 1e300]
+                levels = (np.arange(N_QUANTILES) + offset) / N_QUANTILES
+                edges = _edges(self.values[:, j].cpu().numpy(), levels)
+                low = np.r_[-1e300, edges]
+                high = np.r_[edges, 1e300]
             else:
                 common = np.argsort(-marginals.counts[marginals.bins(j)], kind="stable")
-                low, high = common[:MAX_LEVELS] - 0.5, common[:MAX_LEVELS] + 0.5
+                low = common[:MAX_LEVELS] - 0.5
+                high = common[:MAX_LEVELS] + 0.5
             parts.append(np.c_[np.full(len(low), j), low, high])
         column, low, high = np.vstack(parts).T
         self.bins = Bins(*map(self.layout.tensor, (column.astype(int), low, high)))
@@ -90,7 +114,7 @@ class ClassEM(ABC):
 
     def _large(self, sizes: Tensor) -> Tensor:
         """By the number of distinct rows. A smaller class would give its rows away."""
-        return (sizes >= self.plan.min_class_rows) | (sizes == sizes.max())
+        return (sizes >= MIN_CLASS_ROWS) | (sizes == sizes.max())
 
 
 class BinnedEM(ClassEM):
@@ -98,13 +122,13 @@ class BinnedEM(ClassEM):
 
     @staticmethod
     def n_members(rows: TrainingRows) -> int:
-        few_enough = rows.plan.binned_entries >= 100 * rows.layout.n_columns
-        return rows.plan.n_binned * few_enough
+        entries_per_column = BINNED_ENTRIES / rows.layout.n_columns
+        return N_BINNED if entries_per_column >= 100 else 0
 
     def start(self, rows: Tensor) -> None:
         self._bin(np.arange(self.layout.n_columns))
-        most = self.plan.binned_entries // (len(self.bins.column) + 2 * self.layout.n_columns)
-        n_classes = min(round(len(rows) * self.worth / self.plan.binned_class_rows), most)
+        most = BINNED_ENTRIES // (len(self.bins.column) + 2 * self.layout.n_columns)
+        n_classes = min(round(len(rows) * self.worth / BINNED_CLASS_ROWS), most)
         counts = self.indicators[rows[self._some(len(rows), n_classes)]]
         unset = counts[:, :0]
         self.model = BinnedClasses(counts.new_ones(len(counts)), self.bins, counts, unset, unset)
@@ -151,9 +175,11 @@ class GaussianEM(ClassEM):
 
     @classmethod
     def n_members(cls, rows: TrainingRows) -> int:
-        plan, size = rows.plan, len(cls._columns(rows))
-        work = min(len(rows), plan.mixture_rows) * (size**2 + 250)
-        return min(plan.n_gaussian, round(plan.mixture_work / work)) * bool(size)
+        n_columns = len(cls._columns(rows))
+        if not n_columns:
+            return 0
+        work = min(len(rows), MAX_ROWS) * (n_columns**2 + 250)
+        return min(N_GAUSSIAN, round(GAUSSIAN_WORK / work))
 
     def __init__(self, rows: TrainingRows, z: Tensor, filled: Tensor, seed: int) -> None:
         super().__init__(rows, z, filled, seed)
@@ -162,13 +188,13 @@ class GaussianEM(ClassEM):
 
     def start(self, rows: Tensor) -> None:
         self._bin(np.flatnonzero(~self.layout.marginals.ordered))
-        t, plan = self.warp.of(self.filled[rows]), self.plan
+        t = self.warp.of(self.filled[rows])
         self.usual = t.T.cov(correction=0).view(t.shape[1], -1)
         self.usual += (1e-4 * self.usual.diag() + 1e-8).diag()
         x = torch.cat([(t - t.mean(0)) / self.usual.diag().sqrt(), self.indicators[rows]], 1)
         x *= torch.empty(x.shape[1]).exponential_(generator=self.generator).sqrt().to(x)
-        n_classes = round(len(rows) * self.worth / plan.gaussian_class_rows)
-        centers = x[self._some(len(x), min(n_classes, plan.max_gaussian_classes))]
+        n_classes = round(len(rows) * self.worth / GAUSSIAN_CLASS_ROWS)
+        centers = x[self._some(len(x), min(n_classes, MAX_GAUSSIAN_CLASSES))]
         for _ in range(3):
             nearest = torch.cdist(x, centers).argmin(1)
             sizes = nearest.bincount(minlength=len(centers)).clamp(min=1)[:, None]
@@ -187,18 +213,22 @@ class GaussianEM(ClassEM):
 
     def _maximise(self, rows: Tensor, classes: Tensor, weights: Tensor, t: Tensor) -> None:
         """Each covariance is shrunk towards the pooled one, stretched to the class's own spread."""
-        p, size = t.new_zeros(int(classes.max()) + 1, len(t)), t.shape[1]
-        p[classes, torch.arange(len(t), device=t.device)] = weights = weights * self.worth
+        size = t.shape[1]
+        weights = weights * self.worth
+        p = t.new_zeros(int(classes.max()) + 1, len(t))  # (classes, rows) memberships
+        p[classes, torch.arange(len(t), device=t.device)] = weights
         n = p.sum(1, keepdim=True) + 1e-9
         mean = p @ t / n
         errors = ((t - mean[classes]) * weights[:, None].sqrt())[classes.argsort(stable=True)]
         scatter = torch.stack([e.T @ e for e in errors.split(classes.bincount().tolist())])
-        pooled = scatter.sum(0) / n.sum() + self.plan.class_blur * self.usual
+        pooled = scatter.sum(0) / n.sum() + CLASS_BLUR * self.usual
         pooled += (size / (2 * n.sum()) / torch.linalg.inv(self.usual).diag()).diag()
         scale = ((scatter.diagonal(dim1=1, dim2=2) / pooled.diag() + 1) / (n + 1)).sqrt()
-        prior = size * self.plan.class_shrinkage
+        prior = size * CLASS_SHRINKAGE
         kept = self._large(p @ self.first[rows, 0].double() / self.worth)
         scatter += prior * pooled * scale[:, None] * scale[..., None]
-        parts = n[:, 0], p @ self.indicators[rows].double(), mean, scatter / (n + prior)[..., None]
-        sizes, counts, mean, covariance = (part[kept] for part in parts)
-        self.model = GaussianClasses(sizes, self.bins, counts, self.warp, mean, covariance)
+        counts = p @ self.indicators[rows].double()
+        covariance = scatter / (n + prior)[..., None]
+        self.model = GaussianClasses(
+            n[kept, 0], self.bins, counts[kept], self.warp, mean[kept], covariance[kept]
+        )

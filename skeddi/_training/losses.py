@@ -10,6 +10,11 @@ from skeddi._model.partial_vae import PartialVAE, gaussian_kl
 from skeddi._training.masks import Batch
 from skeddi._training.plan import TrainingPlan
 
+# Weights of the squared error of an ordered entry's mean, beside the cross-entropy of its bins
+FEATURE_SQUARED = 0.5
+TARGET_SQUARED = 16.0
+HELD_OUT_SQUARED = 5.0  # in what an imputer's early stopping watches
+
 
 def entry_losses(
     logits: Tensor, bins: Tensor, z: Tensor, means: Tensor, squared_weight: Tensor | None
@@ -131,7 +136,7 @@ class Objective(torch.nn.Module):
 
         def features() -> Tensor:
             some = hidden[:, : max(1, int(n * plan.feature_share))]
-            mean = feature_loss(network, some, batch, plan.feature_squared)
+            mean = feature_loss(network, some, batch, FEATURE_SQUARED)
             return mean * batch.available.sum() / n
 
         loss = self._now_and_then("bound", plan.bound_period, bound)
@@ -139,7 +144,7 @@ class Objective(torch.nn.Module):
             loss = loss * plan.bound_weight
             loss = loss + self._now_and_then("features", plan.feature_period, features)
             if layout.n_targets:
-                targets = target_loss(network, hidden, batch, plan.target_squared)
+                targets = target_loss(network, hidden, batch, TARGET_SQUARED)
                 loss = loss + layout.n_columns / 2 * targets / n
         self.n_steps += 1
         return loss
@@ -160,9 +165,9 @@ def held_out_loss(network: PartialVAE, batches: list[Batch], plan: TrainingPlan)
             noise = member.noise[torch.arange(n) % len(member.noise)]
             loss += negative_bound(member, hidden, batch, noise) / n
         if readout and member.layout.n_targets:
-            features = feature_loss(member, hidden[:, : n // 3], batch, plan.feature_squared)
-            loss += target_loss(member, hidden, batch, plan.target_squared) / n + 0.15 * features
+            features = feature_loss(member, hidden[:, : n // 3], batch, FEATURE_SQUARED)
+            loss += target_loss(member, hidden, batch, TARGET_SQUARED) / n + 0.15 * features
         elif readout:
-            loss += feature_loss(member, hidden, batch, plan.held_out_squared)
+            loss += feature_loss(member, hidden, batch, HELD_OUT_SQUARED)
         losses.append(loss)
     return float(torch.cat(losses).mean()) if losses else 0.0

@@ -10,6 +10,9 @@ from torch import Tensor
 from skeddi._model.layout import Entries, Layout
 from skeddi._training.plan import STEPS_PER_ITERATION, TrainingPlan
 
+N_FOLDS = 8  # or one for each network, if those are more
+MODIFIER_RATE = 0.6  # the share of random masks to which an effect modifier is added
+
 
 class Batch(NamedTuple):
     entries: Entries  # `observed` marks what the encoder may see
@@ -47,7 +50,7 @@ class TrainingRows:
         self.modifiers: Tensor | None = None  # shown more often, until there are trajectories
 
         # Dealing the rows out in the order of the target stratifies the folds.
-        n_folds = max(plan.n_folds, plan.n_networks)
+        n_folds = max(N_FOLDS, plan.n_networks)
         _, first, original = np.unique(originals, return_index=True, return_inverse=True)
         key = values[first, -1] if layout.n_targets else np.zeros(len(first))
         fold = (np.lexsort((first, key)).argsort() % n_folds)[original]
@@ -83,9 +86,7 @@ class TrainingRows:
         # The number of entries shown is about log-uniform: the first answers matter most.
         shown = self.uniform(n, n_columns) < 1.1 * ((n_features + 1) ** u - 1) / n_features
         if self.trajectories is None and self.modifiers is not None and len(self.modifiers):
-            shown[:, self.modifiers] |= (
-                self.uniform(n, len(self.modifiers)) < self.plan.modifier_rate
-            )
+            shown[:, self.modifiers] |= self.uniform(n, len(self.modifiers)) < MODIFIER_RATE
         if self.trajectories is not None:
             steps = self.trajectories[self.integers(len(self.trajectories), n), rows]
             prefix = steps <= u * (self.trajectory_length + 1)

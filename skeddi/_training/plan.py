@@ -1,14 +1,26 @@
-"""The choices that steer a fit, made in one place from the table's shape and the parameters."""
+"""The plan of a fit: what follows from the table's shape and the parameters, and what came of it.
+
+A setting that is the same for every table is a constant in the module that uses it.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from skeddi._model.encoders import Architecture
+from skeddi._training.kinds import KINDS, kind_of
+from skeddi._training.sizes import architecture_for, n_iterations
 
 STEPS_PER_ITERATION = 25
+LARGE_ROWS = 20_000  # a table with so many has no mixtures, and may take the Gaussian exit
+MAX_ENTRIES = 6_000_000  # a larger table is sampled, but never to under `LARGE_ROWS`
+SMALL_ROWS = 40  # a table with fewer has no mixtures
+ENSEMBLE_ROWS = 100  # with fewer, the held-out ones say too little about the predictors' weights
+FULL_ITERATIONS = 30  # a shorter fit does less work on mixtures, trees and the policy too
+BOUND_WEIGHT = 0.1  # in the loss, where the bound is only an aid to the read-out
+WEIGHT_DECAY = 0.05
 _SHOWN = (
     *("n_rows", "n_networks", "max_iter", "n_iter", "gaussian_weights", "gaussian_alone"),
     *("mixtures_kept", "equations", "ensemble", "predictor_weights", "planning"),
@@ -22,6 +34,19 @@ class Sampler:
     friction: float
     prior_scale: float
     burn_in: float
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Sampler | None":
+        """None, unless the `params` are those of a Bayesian imputer."""
+        if "step_size" not in params:
+            return None
+        return cls(
+            n_weight_samples=int(params["n_weight_samples"]),
+            step_size=float(params["step_size"]),
+            friction=float(params["friction"]),
+            prior_scale=float(params["prior_scale"]),
+            burn_in=float(params["burn_in"]),
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +86,7 @@ class TrainingPlan:
     row_weight: float  # how many times the sampler counts a row
     step_gain: float  # on the sampler's `step_size`
     weight_decay: float
+    equation_rows: int = 10_000  # on which curves and interactions are fitted; 0 for none
 
     # What came of it. `plan_` has these; a plan in use does not.
     n_iter: int | None = None
@@ -70,49 +96,6 @@ class TrainingPlan:
     equations: Sequence[str] | None = None  # the curves and interactions that draws follow
     predictor_weights: Sequence[Mapping[str, float]] | None = None  # for each target
     planning: bool | None = None
-
-    # Adam
-    n_folds: int = 8
-    warm_up_steps: int = 20
-    kl_warm_up_steps: int = 200
-    n_validations: int = 12
-    patience: int = 4  # in validations
-    annealing: float = 0.3  # the share of iterations that see all rows, at a falling rate
-    gaussian_trial: float = 0.4  # the share of the others after which the exit is tried
-    partial_fit_passes: int = 8
-    replay_entries: int = 200_000  # drawn from the model, to stand in for earlier chunks
-
-    # Weights of the squared error of an ordered entry's mean, beside the cross-entropy of its bins
-    feature_squared: float = 0.5
-    target_squared: float = 16.0
-    held_out_squared: float = 5.0
-
-    # The Gaussian model, and calibration
-    gaussian_group: int = 72  # columns; a row costs the cube of this
-    gaussian_quick_rows: int = 1200  # EM starts on these; with more, its fit is not optimistic
-    gaussian_rows: int = 40_000
-    em_work: int = 2_000_000  # entries that EM may read, in all its steps on a larger table
-    regression_passes: int = 8  # over the rows, for the columns that get steps of their own
-    frontier_work: int = 10_000_000  # pairs of entries that the search for frontiers may compare
-    jump_entries: int = 400_000  # that the search for jumps reads, in a table of 1,000 rows or more
-    calibration_entries: int = 60_000
-    coverage_prior: int = 30  # how many held-out entries it takes to outweigh the nominal coverage
-    equation_rows: int = 10_000  # on which curves and interactions are fitted; 0 for none
-
-    # Mixtures
-    mixture_rows: int = 8000
-    mixture_steps: int = 4  # of EM, before one on the rows outside a fold and one on all rows
-    min_class_rows: float = 2.5
-    n_gaussian: int = 3  # at most, for each fold
-    mixture_work: float = 1.6e6  # for each fold's Gaussian mixtures, in rows times squared columns
-    gaussian_class_rows: int = 14  # on average, at the start
-    max_gaussian_classes: int = 64
-    class_shrinkage: float = 0.5  # rows for each column, that the pooled covariance counts for
-    class_blur: float = 0.03  # the share of the table's covariance that is added to the pooled one
-    n_binned: int = 2  # for each fold
-    binned_class_rows: int = 5
-    binned_entries: int = 250_000  # in one mixture's tables
-    class_quantiles: int = 4
 
     # The ensemble of predictors
     max_classes: int = 32
@@ -161,62 +144,77 @@ class TrainingPlan:
         reward: str | None = None,
     ) -> "TrainingPlan":
         """From an imputer's checked `params`. `n_levels` is 0 for an ordered column."""
-        sampler = None
-        if "step_size" in params:
-            sampler = Sampler(*(field.type(params[field.name]) for field in fields(Sampler)))  # type: ignore[operator]
-        readout, auto = bool(params["readout"]), params["max_iter"] == "auto"
-        classifies, full_bound = bool(n_targets and n_levels[-1]), reward == "latent"
-        few_labels = classifies and readout and not sampler
-        architecture = _architecture(params, n_rows, len(n_levels), n_targets, few_labels)
-        n_rows = min(n_rows, max_rows := max(20_000, 6_000_000 // len(n_levels)))
-        plain, binary = readout and not (sampler or full_bound), classifies and n_levels[-1] == 2
-        aside = plain and bool(n_targets)  # all but the targets need not be in every step
-        # A target, or z alone, takes longer to learn than the read-out. A chain never stops early.
-        length = 2.5 if not readout else 1.15 if not n_targets else 1.5 if sampler else 2.5
-        wide = plain and not n_targets and len(n_levels) > 40  # a step has more to learn from
-        max_iter = _iterations(n_rows, 0.85 if wide else length)
-        if aside:  # trees do part of the work, the more so for two classes
-            max_iter = min(max_iter, round((5.2 if binary else 6.4) * n_rows**0.255))
-        max_iter = max_iter if auto else int(params["max_iter"])
+        sampler = Sampler.of(params)
+        sampled = sampler is not None
+        readout = bool(params["readout"])
+        auto = params["max_iter"] == "auto"
+        latent = reward == "latent"
+        n_columns = len(n_levels)
+        classifies = bool(n_targets and n_levels[-1])
+        binary = classifies and n_levels[-1] == 2
+        kind = kind_of(n_columns, n_targets, readout=readout, sampled=sampled, latent=latent)
+
+        # A narrower network learns a few labels as well, in much less time.
+        narrow = classifies and readout and not sampled
+        architecture = architecture_for(params, n_rows, n_columns, n_targets, narrow=narrow)
+        max_rows = max(LARGE_ROWS, MAX_ENTRIES // n_columns)
+        n_rows = min(n_rows, max_rows)
+        max_iter = n_iterations(kind, n_rows, binary=binary) if auto else int(params["max_iter"])
+        compute_fraction = min(1.0, max_iter / FULL_ITERATIONS)
+        if auto and n_rows >= SMALL_ROWS:
+            compute_fraction = 1.0
+
+        mixtures = (
+            readout and SMALL_ROWS <= n_rows < LARGE_ROWS and max_iter >= 6 and not classifies
+        )
         trajectories = reward == "predictive" and readout and max_iter >= 6
-        # The read-out's loss is an average over masks, but a row informs the conditional of each,
-        # and counted once the posterior underfits. A target is weighted up in the loss already.
-        # The bound underfits too: its gap grows with the weights' noise, which closes z.
-        row_weight = 1 if not sampler else 1 + classifies if readout and n_targets else 8
-        step_gain = np.clip(2e-3 / sampler.step_size, 1, 4) if sampler and not readout else 1
-        memorises = classifies and readout and not full_bound
+        ensemble = trajectories and n_rows >= ENSEMBLE_ROWS and n_targets <= 8
+        gaussian_exit = readout and auto and n_rows >= LARGE_ROWS and not (n_targets or sampled)
+
+        row_weight = 1
+        if sampled:
+            row_weight = _row_weight(reads_targets=readout and n_targets > 0, classifies=classifies)
+        bound_weight = BOUND_WEIGHT
+        if latent or (sampled and not n_targets):  # the bound is a likelihood, so it counts once
+            bound_weight = 1 / row_weight
+        step_gain = 1.0
+        if sampler is not None and not readout:
+            step_gain = float(np.clip(2e-3 / sampler.step_size, 1, 4))
+        weight_decay = WEIGHT_DECAY
+        if classifies and readout and not latent:  # the labels of a small table are soon memorised
+            weight_decay = float(np.clip(550 / n_rows, WEIGHT_DECAY, 0.4))
+
         return cls(
-            architecture,
-            sampler,
-            int(params["n_networks"]),
-            int(params["batch_size"]),
-            float(params["learning_rate"]),
-            n_rows,
-            max_rows,
-            max_iter,
+            architecture=architecture,
+            sampler=sampler,
+            n_networks=int(params["n_networks"]),
+            batch_size=int(params["batch_size"]),
+            learning_rate=float(params["learning_rate"]),
+            n_rows=n_rows,
+            max_rows=max_rows,
+            max_iter=max_iter,
             gaussian=readout,
-            gaussian_exit=readout and auto and n_rows >= 20_000 and not (n_targets or sampler),
-            mixtures=readout and 40 <= n_rows < 20_000 and max_iter >= 6 and not classifies,
+            gaussian_exit=gaussian_exit,
+            mixtures=mixtures,
             gain_head=reward == "predictive",
             head_width=64 if n_targets == 1 and binary else 128,
             trajectories=trajectories,
-            # With under 100 rows, the held-out ones say too little about the weights.
-            ensemble=trajectories and n_rows >= 100 and n_targets <= 8,
+            ensemble=ensemble,
             ensemble_copies=8 if classifies else 20,  # a number has more to tell than a class
             max_trees=100 if classifies else 240,
             tree_leaves=16 if classifies else 32,
             look_ahead="ensemble",
-            compute_fraction=1.0 if auto and n_rows >= 40 else min(1.0, max_iter / 30),
-            full_bound=full_bound,
-            bound_weight=1 / row_weight if full_bound or (sampler and not n_targets) else 0.1,
-            bound_period=5 if aside else 1,
-            bound_share=1 if not readout else 1 / 2 if full_bound else 3 / 8 if aside else 1 / 8,
-            feature_period=2 if aside else 1,
-            feature_share=1 if not n_targets else 1 / 2 if aside else 1 / 4,
-            whole_rows=bool(sampler and n_targets) and not readout,  # an imputer's masks show most
+            compute_fraction=compute_fraction,
+            full_bound=latent,
+            bound_weight=bound_weight,
+            bound_period=KINDS[kind].bound_period,
+            bound_share=KINDS[kind].bound_share,
+            feature_period=KINDS[kind].feature_period,
+            feature_share=KINDS[kind].feature_share,
+            whole_rows=sampled and n_targets > 0 and not readout,  # an imputer's masks show most
             row_weight=row_weight,
-            step_gain=float(step_gain),
-            weight_decay=float(np.clip(550 / n_rows, 0.05, 0.4)) if memorises else 0.05,
+            step_gain=step_gain,
+            weight_decay=weight_decay,
         )
 
     def __repr__(self) -> str:
@@ -224,31 +222,13 @@ class TrainingPlan:
         return "TrainingPlan(\n" + "".join(f"    {n}={getattr(self, n)!r},\n" for n in shown) + ")"
 
 
-def _iterations(n_rows: int, length: float) -> int:
-    return round(length * min(5 * n_rows**0.21, 2 * n_rows**0.5, 40))
+def _row_weight(*, reads_targets: bool, classifies: bool) -> int:
+    """How many times a sampler counts a row.
 
-
-def _architecture(
-    params: Mapping[str, Any], n_rows: int, n_columns: int, n_targets: int, few_labels: bool
-) -> Architecture:
-    """Wide tables get fewer functions a column, and small ones get smoother functions."""
-    detail = min(1.0, (n_rows / 150) ** 0.5)
-    sixteens = round(1.1 * (n_columns * (2 if n_targets else 1)) ** 0.5)
-    if few_labels:  # a narrower network learns them as well, in much less time
-        sixteens = min(sixteens, max(4, round(n_rows**0.5 / 4.8)))
-    width = (
-        16 * np.clip(sixteens, 3, 8 if n_targets else 6)
-        if params["n_hidden"] == "auto"
-        else params["n_hidden"]
-    )
-    budget, most = (400, 40) if n_targets else (250, 24)
-    return Architecture(
-        str(params["encoder"]),
-        bool(params["readout"]),
-        int(params["n_components"]),
-        int(width),
-        n_segments=int(np.clip(budget // n_columns, 4, most)),
-        segment_scale=2.5 * detail,
-        n_cosines=0 if n_targets else int(np.clip(300 // n_columns, 2, 8)),
-        cosine_scale=1.2 * detail,
-    )
+    The read-out's loss is an average over masks, but a row informs the conditional of each, and
+    counted once the posterior underfits. The bound underfits too: its gap grows with the weights'
+    noise, which closes z. Where the read-out has targets, the loss weights those up already.
+    """
+    if not reads_targets:
+        return 8
+    return 2 if classifies else 1

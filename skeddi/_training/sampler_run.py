@@ -9,8 +9,8 @@ from skorch.callbacks import Callback
 
 from skeddi._model.encoders import Weights
 from skeddi._model.partial_vae import PartialVAE
-from skeddi._training.base import Run
 from skeddi._training.loop import BeforeEachStep, copied
+from skeddi._training.networks import NetworkRun
 from skeddi._training.plan import STEPS_PER_ITERATION
 from skeddi._training.sghmc import SGHMC
 
@@ -27,7 +27,7 @@ class _Snapshots(Callback):
             self.taken += [copied(net.module_.network.weights)] * n_copies
 
 
-class SamplerRun(Run):
+class SamplerRun(NetworkRun):
     """Section 3.1: a variational step on q(z | x_O), and an SG-HMC step on the generative weights.
 
     The networks are independent chains. The read-out predicts entries from the set
@@ -37,7 +37,8 @@ class SamplerRun(Run):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         assert self.plan.sampler is not None
-        self.sampler, network = self.plan.sampler, self.objective.network
+        self.sampler = self.plan.sampler
+        network = self.objective.network
         readout = network.architecture.readout
         variational = ("posterior",) if readout else ("posterior", "embedding", "trunk")
         groups = [
@@ -103,7 +104,7 @@ class SamplerRun(Run):
         network = self._collect(n_iterations, math.ceil(wanted / len(self.objective.network)))
         return network.select(slice(-wanted, None))
 
-    def _finish(self) -> PartialVAE:
+    def _train_on_all_rows(self) -> PartialVAE:
         return self._sample(self.plan.max_iter - self.n_burn_in)
 
     def resume(self, n_new: int, n_seen: int, share: float) -> PartialVAE:

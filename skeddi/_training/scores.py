@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from skeddi._model.joint import N_COVERAGES
-from skeddi._training.calibration import HeldOut, nominal_coverages
+from skeddi._training.calibration import COVERAGE_PRIOR, HeldOut, nominal_coverages
 from skeddi._training.masks import TrainingRows
 from skeddi._utils.state import State, array
 
@@ -68,9 +68,7 @@ class ColumnScores:
                 * np.bincount(columns[~own], minlength=n)
                 / n_scored.clip(min=1)
             )
-            table = nominal_coverages(
-                needed[~own], columns[~own], n_others, rows.plan.coverage_prior
-            )
+            table = nominal_coverages(needed[~own], columns[~own], n_others, COVERAGE_PRIOR)
             reach = table[:, np.rint(STATED * (N_COVERAGES - 1)).astype(int)]
             np.add.at(observed, columns[own], needed[own, None] <= reach[columns[own]])
         counts += n_scored[:, None]

@@ -1,0 +1,57 @@
+"""Fit the parts of a model that need no network: its support, Gaussian models and mixtures."""
+
+from functools import cached_property
+
+import numpy as np
+
+from skeddi._model.gaussian import Gaussian
+from skeddi._model.support import Support
+from skeddi._training.bags import FittedBag, fit_bags
+from skeddi._training.em import EM
+from skeddi._training.masks import TrainingRows
+
+FRONTIER_WORK = 10_000_000  # pairs of entries that the search for frontiers may compare
+MIN_FRONTIER_ROWS = 500  # that it reads, however wide the table is
+
+
+class ExactExperts:
+    """Each is fitted on first use.
+
+    None draws from the generator of `rows`, so they can be fitted while the networks train.
+    """
+
+    def __init__(self, rows: TrainingRows) -> None:
+        self.rows = rows
+        self._seed = rows.generator.initial_seed()
+
+    def fit(self) -> object:
+        """Fit all that are not fitted yet."""
+        return self.fold_gaussians, self.bags
+
+    @cached_property
+    def support(self) -> Support:
+        layout = self.rows.layout
+        n_rows = max(MIN_FRONTIER_ROWS, FRONTIER_WORK // layout.n_columns**2)
+        distinct = self.rows.values[self.rows.first]
+        return Support.fit(layout, layout.standardise(distinct[:n_rows]))
+
+    @cached_property
+    def em(self) -> EM:
+        return EM.of(self.rows, self.support)
+
+    @cached_property
+    def gaussians(self) -> list[Gaussian]:
+        """Of the columns that vary, and are ordered or have two levels."""
+        layout = self.rows.layout
+        n_bins = layout.marginals.n_bins
+        eligible = (n_bins > 1) & (layout.marginals.ordered | (n_bins == 2))
+        return self.em.fit(layout.tensor(np.flatnonzero(eligible & self.rows.plan.gaussian)))
+
+    @cached_property
+    def fold_gaussians(self) -> list[list[Gaussian]]:
+        """For each fold, `gaussians` as they are without those rows."""
+        return [self.em.without(fold, self.gaussians) for fold in self.rows.held_out]
+
+    @cached_property
+    def bags(self) -> list[FittedBag]:
+        return fit_bags(self.rows, self.gaussians, self._seed)

@@ -1,0 +1,40 @@
+"""The kinds of model, and how each divides its training between the terms of the loss."""
+
+from typing import NamedTuple
+
+WIDE_COLUMNS = 40  # with more, each step of an imputer has more to learn from
+
+
+class Kind(NamedTuple):
+    """A term of the loss is taken on one batch in every `period`, and on a `share` of its rows."""
+
+    length: float  # of the training, as a multiple of what the number of rows calls for
+    bound_period: int
+    bound_share: float
+    feature_period: int
+    feature_share: float
+
+
+# A target, or z alone, takes longer to learn than the read-out of features. A sampler never stops
+# early, so it is given less. A plain selector needs only its targets in every step.
+KINDS = {
+    "imputer": Kind(1.15, 1, 1 / 8, 1, 1),
+    "wide imputer": Kind(0.85, 1, 1 / 8, 1, 1),
+    "imputer without a read-out": Kind(2.5, 1, 1, 1, 1),
+    "selector": Kind(2.5, 5, 3 / 8, 2, 1 / 2),
+    "selector with a sampler": Kind(1.5, 1, 1 / 8, 1, 1 / 4),
+    "latent selector": Kind(2.5, 1, 1 / 2, 1, 1 / 4),
+    "latent selector with a sampler": Kind(1.5, 1, 1 / 2, 1, 1 / 4),
+    "selector without a read-out": Kind(2.5, 1, 1, 1, 1 / 4),
+}
+
+
+def kind_of(n_columns: int, n_targets: int, *, readout: bool, sampled: bool, latent: bool) -> str:
+    """A key of `KINDS`. `sampled` weights come from SG-HMC, and a `latent` reward is Eq. 9's."""
+    if not readout:
+        return "selector without a read-out" if n_targets else "imputer without a read-out"
+    if not n_targets:
+        return "wide imputer" if n_columns > WIDE_COLUMNS and not sampled else "imputer"
+    if latent:
+        return "latent selector with a sampler" if sampled else "latent selector"
+    return "selector with a sampler" if sampled else "selector"
