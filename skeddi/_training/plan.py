@@ -164,9 +164,8 @@ class TrainingPlan:
         if auto and n_rows >= SMALL_ROWS:
             compute_fraction = 1.0
 
-        mixtures = (
-            readout and SMALL_ROWS <= n_rows < LARGE_ROWS and max_iter >= 6 and not classifies
-        )
+        medium = SMALL_ROWS <= n_rows < LARGE_ROWS
+        mixtures = readout and medium and max_iter >= 6 and not classifies
         trajectories = reward == "predictive" and readout and max_iter >= 6
         ensemble = trajectories and n_rows >= ENSEMBLE_ROWS and n_targets <= 8
         gaussian_exit = readout and auto and n_rows >= LARGE_ROWS and not (n_targets or sampled)
