@@ -190,7 +190,10 @@ class ColumnReview:
         whole = not (distinct % 1).any()
         if whole and self._may_be_an_id and (column := self._identifier(seen, distinct, counts)):
             return column
-        if not self.as_is and (codes := numbers.find_codes(distinct, counts)):
+        codes = [] if self.as_is else numbers.find_codes(distinct, counts)
+        if identifiers.is_named_like_a_time(self.name) and distinct[0] >= 50:  # 99 is then 1999
+            codes = [code for code in codes if code > 99]
+        if codes:
             is_coded = np.isin(seen, codes)
             self.findings.append(numbers.coded(self.name, codes, int(is_coded.sum())))
             self.codes = (*self.codes, *codes)

@@ -21,6 +21,9 @@ _COUNTERS = {"index", "idx", "row", "rownames", "record", "obs", "observation", 
 _COUNTERS |= {"serial", "seq", "level", "unnamed"}
 _IDS = {"id", "ids", "identifier", "uuid", "key", "usubjid", "pid", "mrn", "seqn", "ssn"}
 _NUMBERS = {"no", "nr", "num", "number", "code"}
+_PLACES = {"postcode", "zip", "zipcode", "city", "town", "county", "district", "region", "state"}
+_PLACES |= {"country", "site", "school", "hospital", "store", "shop"}
+_THINGS = _PLACES | {"product", "sku", "brand", "model", "species", "team"}  # they name no person
 _INDEX = re.compile(r"Unnamed: [\d.]+|index|level_0|rownames|")  # as pandas and R name one
 _TIMES = {"year", "yr", "quarter", "month", "week", "day", "date", "hour", "minute", "second"}
 _TIMES |= {"time", "t", "step", "wave", "visit", "period", "season", "trial"}
@@ -114,11 +117,13 @@ def personal_names(
     """
     counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
     words = words_of(name)
+    if not _THINGS.isdisjoint(words) and _PEOPLE.isdisjoint(words):
+        return None
     is_named_so = "name" in words or not _PEOPLE.isdisjoint(words[-1:])
     if len(counts) < MIN_NAMES or np.median(counts) > (4 * FEW_ROWS if is_named_so else FEW_ROWS):
         return None
     fixed = [other for other, values in others.items() if _fixes(codes, values)]
-    # A postcode that fixes only a region says nothing of one person.
+    # A class that fixes only a broader one says nothing of one person.
     is_personal = any(len(np.unique(others[other])) > len(counts) / 2 for other in fixed)
     fixes_most = len(counts) >= MIN_DISTINCT and len(fixed) > max(1, len(others) / 2)
     if any(_fixes(codes, labels) for labels in targets):

@@ -36,7 +36,9 @@ def _codes_at_start(values: np.ndarray, counts: np.ndarray) -> list[float]:
     if len(values) and np.array_equal(values, -values[::-1]):  # a scale such as -2, -1, 1, 2
         return found
     for k in range(1, min(MAX_CODES + 1, len(values) - 1)):
-        precedes_nine = values[0] == 9 and values[k - 1] in (7, 8)
+        # As in 7, 8 and 9 after a scale; or in 7 and 9 after yes and no.
+        in_a_run = values[k - 1] == 10 - k or values[k] <= 2
+        precedes_nine = values[0] == 9 and values[k - 1] in (7, 8) and in_a_run
         if not (looks_like_a_code(values[k - 1]) or precedes_nine):
             break
         recurs = counts[:k].sum() >= 3 or (values[k - 1] in _USUAL_CODES and counts.sum() >= 20)
@@ -54,7 +56,8 @@ def _stands_apart(code: float, count: int, rest: np.ndarray, counts: np.ndarray)
     if gap >= max(np.ptp(rest), 4):
         return True
     step = np.median(abs(np.diff(rest[: NEIGHBOURS + 1])))
-    is_lone_negative = code < 0 <= rest.min() and gap >= 1 and count >= 3
+    least = 3 if code == -1 or code <= -7 else MIN_ABSENT  # a thin tail may well end in -3
+    is_lone_negative = code < 0 <= rest.min() and gap >= 1 and count >= least
     if is_lone_negative and (gap > 2 * step or (len(rest) > 10 and count > 3 * counts[0] + 5)):
         return True
     density = np.median(counts[:NEIGHBOURS])
