@@ -1,8 +1,6 @@
 """What the estimators share: all-or-nothing fits, and pickling."""
 
 import copyreg
-import inspect
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -41,11 +39,6 @@ def blank(package: str, name: str) -> Any:
     return kind.__new__(kind)
 
 
-@cache
-def _parameter_names(kind: type) -> list[str]:
-    return list(inspect.signature(next(c for c in kind.__mro__ if c in PUBLIC)).parameters)
-
-
 class StoredEstimator(BaseEstimator):
     """All that `fit` learns is one object, `_fitted`, which is set last and at once.
 
@@ -59,11 +52,6 @@ class StoredEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
-    def _params(self) -> dict[str, Any]:
-        """The public class's parameters. A subclass's `get_params` may have more, or fewer."""
-        kind: type = type(self)
-        return {name: getattr(self, name) for name in _parameter_names(kind)}
-
     def _adopt(self, fitted: Any) -> None:
         attributes = self._describe(fitted)
         for name in [name for name in vars(self) if _is_learned(name)]:
@@ -72,7 +60,9 @@ class StoredEstimator(BaseEstimator):
 
     def _fit_params(self) -> dict[str, Any]:
         """Those that take a refit, with the ones of the estimators among them."""
-        found = {name: v for name, v in self._params().items() if name not in self._runtime}
+        found = {
+            name: v for name, v in self.get_params(deep=False).items() if name not in self._runtime
+        }
         for name, value in list(found.items()):
             if isinstance(value, BaseEstimator):
                 own = getattr(value, "_fit_params", value.get_params)()

@@ -21,12 +21,6 @@ class Capped(skeddi.EDDISelector):
     budget = property(lambda self: Fraction(5, 2), lambda self, value: None)
 
 
-class Stepping(skeddi.PartialVAEImputer):
-    def __init__(self, step_size=1):
-        super().__init__(max_iter=1)
-        self.step_size = step_size
-
-
 class Differentiating(DummyClassifier):
     def predict_proba(self, X):
         torch.ones(1, requires_grad=True).sum().backward()
@@ -34,7 +28,7 @@ class Differentiating(DummyClassifier):
 
 
 def test_subclasses_with_properties_and_attributes_of_their_own():
-    selector = Capped(imputer=Stepping()).fit(X, Y)
+    selector = Capped(imputer=quick_imputer()).fit(X, Y)
     selector.lock = threading.Lock()
     assert set(selector.acquire(X).cost) == {2}
     assert pickle.loads(pickle.dumps(selector.interview())).ask() == selector.interview().ask()

@@ -323,10 +323,10 @@ def test_a_threshold_divides_float32_values_as_they_are_typed_too():
         (1.0, np.nan, "choice", None, "─ 1 →"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The gaps in")
 @pytest.mark.slow
 def test_each_kind_of_column_gets_its_control(low, high, control, test, branch):
-    selector = quick_selector(imputer=quick_imputer(missing_values="999"), informative_gaps=True)
+    imputer = quick_imputer(missing_values="999", as_is=True)
+    selector = quick_selector(imputer=imputer, informative_gaps=True)
     chart = Flowchart(selector, max_leaves=2).fit(
         pd.DataFrame({"x": [low, high] * 30}), [0, 1] * 30
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from skeddi import load
+from skeddi._model import outputs
 from tests.golden import FOLDER, ROWS
 
 
@@ -35,7 +36,7 @@ def test_a_frontier_lies_below_a_golden_row(opened):
 def test_the_bounds_bite(opened):
     imputer = opened("bounded")
     unbounded = imputer._fitted.model.bounded(np.tile([-np.inf, np.inf], (3, 1)))
-    free = unbounded.apply(type(unbounded).impute, MEASURED.to_numpy(float))
+    free = unbounded.apply(outputs.impute, MEASURED.to_numpy(float))
     filled = imputer.transform(MEASURED)
     assert free[1, 1] < 138 < filled["sodium"][1]
     assert free[0, 2] > 1.2 > filled["lactate"][0]

@@ -203,6 +203,7 @@ SHARED_CHANGES = {
     "categorical_features": ["pain"],
     "column_kinds": {"age": "integer"},
     "missing_values": {"pain": 3},
+    "as_is": ["smoker"],
     "min_value": {"sodium": 141},
     "max_value": {"sodium": 139},
     "applies_if": {"sodium": {"smoker": ["yes"]}},
@@ -224,13 +225,14 @@ SAMPLER_CHANGES = {
     [(quick_imputer, SHARED_CHANGES), (quick_bayesian, SHARED_CHANGES | SAMPLER_CHANGES)],
 )
 def test_every_parameter_has_an_effect(make, changes):
-    assert set(make().get_params()) - set(changes) == {"device", "n_jobs", "verbose"}  # below
+    elsewhere = {"device", "n_jobs", "verbose", "frequency_weights"}  # below, and with the weights
+    assert set(make().get_params()) - set(changes) == elsewhere
 
     def result(**params):
         imputer = make(**params).fit(X)
         return imputer.transform(X).to_json(), imputer.encode(X).tolist()
 
-    X = hide(X_MIXED)
+    X = hide(X_MIXED.assign(smoker=X_MIXED["smoker"].mask(X_MIXED.index % 9 == 0, "?")))
     usual = result()
     assert [name for name, value in changes.items() if result(**{name: value}) == usual] == []
 

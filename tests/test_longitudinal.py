@@ -463,7 +463,7 @@ def test_chunks_the_bayesian_imputer_and_workers():
 def test_odd_tables_are_filled(table, direction):
     imputer = pickle.loads(pickle.dumps(quick(direction).fit(table)))
     for found in (imputer.transform(table), *imputer.sample(table, 1, 0)):
-        assert found.notna().all(axis=None)
+        assert (found.notna() == table.notna().any()).all(axis=None)  # an empty column stays so
         assert (found.dtypes == table.dtypes).all()
     assert np.isfinite(imputer.score(table))
     assert len(imputer.history(table)) == len(imputer.impute_interval(table)[0]) == len(table)

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from scipy import stats
 from skeddi import PartialVAEImputer
 from skeddi._io.bags import bag_state, read_bag
 from skeddi._model.latent_classes import PRIOR_ROWS, BinnedClasses, Bins, GaussianClasses, Warp
+from skeddi._training.bags import KINDS
 from skeddi._training.latent_classes import fit_warp
 from skeddi._utils.state import ModelFileError
 from tests.helpers import correlated, hide, quick_imputer, rmse
@@ -82,11 +85,19 @@ def test_a_warp_undoes_a_skew_on_either_side_and_leaves_a_normal_column():
 
 def test_they_find_clusters_that_a_short_fit_of_the_networks_misses(imputer):
     truth, gaps = clusters(200, seed=1), hide(clusters(200, seed=1), 0.2)
-    without = quick_imputer(max_iter=5).fit(hide(clusters(500), 0.2))
+    with mock.patch.dict(KINDS, clear=True):
+        without = quick_imputer(max_iter=6).fit(hide(clusters(500), 0.2))
     assert set(imputer.plan_.mixtures_kept) == {"gaussian", "binned"}
     assert without.plan_.mixtures_kept == {}
     assert rmse(imputer.transform(gaps), truth) < 0.6 * rmse(without.transform(gaps), truth)
     assert imputer.column_scores_["skill"].min() > 0.6 > without.column_scores_["skill"].max()
+
+
+def test_the_score_is_that_of_the_model_that_fills(imputer):
+    truth = clusters(200, seed=1)
+    networks = copy.deepcopy(imputer)
+    networks._adopt(replace(imputer._fitted, model=imputer._fitted.model.without_bags))
+    assert imputer.score(truth) > networks.score(truth)
 
 
 def test_a_fill_depends_neither_on_the_batch_nor_on_storing(imputer):
@@ -125,7 +136,8 @@ def test_intervals_move_with_the_mean_and_keep_their_coverage():
     train, truth = hide(clusters(500), 0.2), clusters(400, seed=1)
     imputer, gaps = PartialVAEImputer(random_state=0).fit(train), hide(truth, 0.2)
     lower, upper = imputer.impute_interval(gaps, 0.5)
-    wide = quick_imputer(max_iter=5).fit(train).impute_interval(gaps, 0.5)
+    with mock.patch.dict(KINDS, clear=True):
+        wide = quick_imputer(max_iter=5).fit(train).impute_interval(gaps, 0.5)
     assert (upper - lower).mean() < 0.5 * (wide[1] - wide[0]).mean()
     for coverage in (0.5, 0.8, 0.9):
         lower, upper = imputer.impute_interval(gaps, coverage)

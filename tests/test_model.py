@@ -112,18 +112,15 @@ def test_gaussian_kl_matches_torch():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("params", [{}, {"encoder": "pnp", "readout": False, "n_networks": 1}])
-def test_the_bound_is_below_the_exact_likelihood_and_above_independence(params):
-    train, test = 3 * correlated(1500), hide(3 * correlated(1500, seed=1))
-    covariance = 9 * (0.2 * np.eye(4) + 0.8)
-    exact = [
-        stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)]).logpdf(row[seen])
-        for row, seen in zip(test, ~np.isnan(test), strict=True)
-        if seen.any()
-    ]
-    test = test[~np.isnan(test).all(1)]
-    independent = np.nansum(stats.norm(0, 3).logpdf(test), axis=1).mean()
-    bound = PartialVAEImputer(random_state=0, **params).fit(train).score_samples(test).mean()
-    assert (independent + np.mean(exact)) / 2 < bound < np.mean(exact)
+def test_the_score_is_below_the_true_pseudo_likelihood_and_above_independence(params):
+    train, test = 3 * correlated(1500), 3 * correlated(1500, seed=1)
+    precision = np.linalg.inv(9 * (0.2 * np.eye(4) + 0.8))
+    residuals = test @ precision / precision.diagonal()
+    exact = stats.norm(0, precision.diagonal() ** -0.5).logpdf(residuals).sum(1).mean()
+    independent = stats.norm(0, 3).logpdf(test).sum(1).mean()
+    imputer = PartialVAEImputer(random_state=0, **params).fit(train)
+    assert (independent + exact) / 2 < imputer.score(test) < exact + 0.01
+    assert imputer.score(test) == imputer.score_samples(test).mean()
 
 
 def test_the_predictive_density_integrates_to_one_and_quantiles_invert_the_cdf():

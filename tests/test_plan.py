@@ -10,28 +10,18 @@ from skeddi._training.plan import TrainingPlan
 from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_selector
 
 X, Y = clinic(200)
-# Constants of the predictors and of the policy, which are no part of the plan's own count.
-FOREIGN = """
-max_classes max_indicators ensemble_folds ensemble_examples ensemble_entries min_weight
-shrinkage_rows tree_patience tree_rate tree_rows tree_depth leaf_rows leaf_ridge log_odds_variance
-before_trajectories before_planning trajectory_rows exploration n_teachers max_states
-look_ahead_passes trajectory_length head_stride head_batch_size head_steps head_rate modifier_rate
-planning_trial planning_states trial_states trial_rows planning_z rehearsal_rows
-"""
 
 
 def test_it_has_at_most_50_fields():
-    names = {field.name for field in dataclasses.fields(TrainingPlan)}
-    assert len(names - set(FOREIGN.split())) <= 50
+    assert len(dataclasses.fields(TrainingPlan)) <= 50
 
 
-@pytest.mark.slow
-def test_it_shows_that_a_short_fit_has_no_ensemble():
-    short, long = (quick_selector(imputer=quick_imputer(max_iter=n)).fit(X, Y) for n in (5, 6))
-    assert "ensemble=False" in repr(short.plan_)
-    assert short.plan_.predictor_weights == [{"networks": 1}]
-    assert "ensemble=True" in repr(long.plan_)
-    (weights,) = long.plan_.predictor_weights
+@pytest.mark.parametrize("max_iter", [1, 2, 6])
+def test_a_short_fit_is_the_same_kind_of_model(max_iter):
+    assert quick_imputer(max_iter=max_iter).fit(X).plan_.mixtures
+    selector = quick_selector(imputer=quick_imputer(max_iter=max_iter)).fit(X, Y)
+    assert "ensemble=True" in repr(selector.plan_)
+    (weights,) = selector.plan_.predictor_weights
     assert len(weights) > 1
     assert sum(weights.values()) == pytest.approx(1)
 

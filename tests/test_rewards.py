@@ -1,6 +1,7 @@
 """The rewards against closed forms and brute force."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import stats
 
 from benchmarks.synthetic import cube
 from skeddi import EDDISelector, PartialVAEImputer
+from skeddi._predictors.ensemble import MEMBERS
 from tests.helpers import clinic, quick_selector
 
 CORRELATIONS = np.array([0.5, 0.9, 0.0, 0.75])
@@ -60,12 +62,13 @@ def test_a_copy_of_a_known_feature_gains_almost_nothing(reward, gain_head):
 def test_the_look_ahead_is_the_expected_kl_by_brute_force():
     X, y = clinic()
     X = X[["smoker", "ward"]]
-    selector = quick_selector(gain_head=False).fit(X, y)
+    with mock.patch.dict(MEMBERS, clear=True):  # the sum below is the networks' alone
+        selector = quick_selector(gain_head=False).fit(X, y)
     model = selector._fitted.model
 
     def network_says(ward, column):
         values = model.layout.tensor(np.array([[1.0, ward, np.nan]]))
-        return model.column_distribution(values, column).network[0].numpy()
+        return model.column_distribution(values, column).opinions.network_bins[0].numpy()
 
     chances = network_says(np.nan, 1)
     ahead = np.array([network_says(ward, 2) for ward in range(3)])

@@ -60,6 +60,13 @@ def test_there_are_golden_files_of_every_format_estimator_and_form():
     assert len(GOLDEN) >= versions.FORMAT_VERSION * 5 * 2
 
 
+def rescored(path, positions):
+    """Before format 3, `score_samples` was the VAE's bound, and `score` left out the mixtures."""
+    if not positions or path.parent.name not in ("format1", "format2"):
+        return []
+    return positions["score_samples"] + positions["score"] * (path.stem == "mixtures")
+
+
 @pytest.mark.parametrize("path", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_golden_files_give_their_recorded_outputs(path):
     estimator = load(path) if path.suffix == ".skeddi" else unpickled(path)
@@ -67,8 +74,12 @@ def test_golden_files_give_their_recorded_outputs(path):
     found = golden.outputs(estimator)
     assert with_numbers(found["exact"], float) == with_numbers(expected["exact"], approximately)
     in_float32 = type(estimator).__module__.startswith("skeddi.rl")
+    moved = rescored(path, found.get("positions", {}))
     np.testing.assert_allclose(
-        found["numbers"], expected["numbers"], rtol=1e-6, atol=1e-4 if in_float32 else 1e-8
+        np.delete(found["numbers"], moved),
+        np.delete(expected["numbers"], moved),
+        rtol=1e-6,
+        atol=1e-4 if in_float32 else 1e-8,
     )
 
 

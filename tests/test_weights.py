@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -106,7 +107,7 @@ def test_a_router_passes_weights_where_they_are_requested():
     X, y, weights = hide(correlated(60)), np.arange(60) % 2, 1.0 + np.arange(60) % 4
     with sklearn.config_context(enable_metadata_routing=True):
         last = LogisticRegression().set_fit_request(sample_weight=True)
-        with pytest.warns(UserWarning, match="sample_weight"):  # as written for the first release
+        with pytest.raises(UnsetMetadataPassedError, match="sample_weight"):
             make_pipeline(quick_imputer(), last).fit(X, y, sample_weight=weights)
         pipeline = make_pipeline(quick_imputer().set_fit_request(sample_weight=True), last)
         found = pipeline.fit(X, y, sample_weight=weights)[0].transform(X)

@@ -105,7 +105,7 @@ def initial(
     network: PartialVAE, plan: TrainingPlan, n_questions: int, generator: torch.Generator
 ) -> GainHead:
     layout, weights = network.layout, {}
-    levels = layout.common_levels(plan.max_indicators)
+    levels = layout.common_levels()
     for name, shape in shapes(network, plan.head_width, len(levels), n_questions).items():
         noise = torch.randn(shape, generator=generator, dtype=torch.float32)
         scale = 0 if name.endswith("bias") or name == "2.weight" else 0.7 / math.sqrt(shape[0])

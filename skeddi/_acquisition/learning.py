@@ -164,7 +164,7 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
     """Train the run's network for acquisition, and a policy with it, in turns."""
     plan, rows = run.plan, run.rows
     policy = _first_policy(Ensemble(NetworkPredictor(run.held_out)), rows, goal)
-    if plan.trajectories and plan.modifier_rate:
+    if plan.trajectories:
         distinct = Entries(*(field[rows.first] for field in rows.entries))
         rows.modifiers = find_modifiers(distinct, rows.bins[rows.first], rows.layout)
     modified = rows.modifiers is not None and len(rows.modifiers) > 0

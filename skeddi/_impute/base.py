@@ -12,10 +12,10 @@ from skeddi._impute import diagnostics, streaming
 from skeddi._impute.drawing import TableDraw, read_shift
 from skeddi._impute.filling import Filler
 from skeddi._impute.fitted import FittedImputer, fit_imputer
+from skeddi._model import outputs
 from skeddi._model.encoders import ENCODERS
-from skeddi._model.joint import JointModel
 from skeddi._table.containers import Table, as_table
-from skeddi._table.estimator import NEWLY_WEIGHTED, TableEstimator
+from skeddi._table.estimator import TableEstimator
 from skeddi._table.review import later
 from skeddi._table.review.table import review
 from skeddi._table.schema import Schema
@@ -59,7 +59,6 @@ class BaseImputer(TableEstimator):
     """Every method of both imputers. They differ only in how the weights are found."""
 
     _fitted: FittedImputer
-    __metadata_request__partial_fit = NEWLY_WEIGHTED
     _runtime = ("add_indicator", "device", "n_jobs", "verbose")
 
     def __init__(
@@ -123,7 +122,7 @@ class BaseImputer(TableEstimator):
         if self.column_kinds is not None and not isinstance(self.column_kinds, Mapping):
             raise TypeError(f"column_kinds must be a dict or None; got {self.column_kinds!r}.")
         check_common(self)
-        return self._params()
+        return self.get_params(deep=False)
 
     @default_torch()
     def _fit(
@@ -245,7 +244,7 @@ class BaseImputer(TableEstimator):
     def _complete(
         self, table: Table, missing: np.ndarray, estimates: np.ndarray, *, drawn: bool
     ) -> Any:
-        later.refuse_blank_lines(self._schema, table, missing, self._params())
+        later.refuse_blank_lines(self._schema, table, missing, self.get_params(deep=False))
         result = self._schema.restore(table, missing, estimates, drawn=drawn)
         if not self.add_indicator:
             return result
@@ -350,13 +349,15 @@ class BaseImputer(TableEstimator):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return self._map(partial(_of_model, JointModel.encode), self._read(X)[1])
+        return self._map(partial(_of_model, outputs.latent_means), self._read(X)[1])
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The partial lower bound on each row's log p(x_O), in nats. Higher is better.
+        """How well each row's observed entries are predicted from one another. Higher is better.
 
-        It is a density in the columns' own units, and a probability for levels and repeated exact
-        values.
+        This is the sum over the row of log p(entry | other entries), in nats, under the
+        distributions that fills and intervals come from. It is a density in the columns' own units,
+        and a probability for levels and repeated exact values. In a table of over 64 columns,
+        several entries are hidden at a time.
 
         Parameters
         ----------
@@ -366,14 +367,10 @@ class BaseImputer(TableEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._map(partial(_of_model, JointModel.lower_bound), self._read(X)[1])
+        return self._map(partial(_of_model, outputs.pseudo_likelihood), self._read(X)[1])
 
     def score(self, X: Any, y: Any = None) -> float:
-        """How well observed entries are predicted from the rest of their row; higher is better.
-
-        This is the mean over rows of the sum of log p(entry | other entries), in nats. It judges
-        the distributions that imputations come from, so a search can tune them without labels.
-        In a table of over 64 columns, several entries are hidden at a time.
+        """The mean of `score_samples`, by which a search can tune the imputer without labels.
 
         Parameters
         ----------
@@ -384,9 +381,7 @@ class BaseImputer(TableEstimator):
         -------
         float
         """
-        return float(
-            self._map(partial(_of_model, JointModel.pseudo_likelihood), self._read(X)[1]).mean()
-        )
+        return float(self.score_samples(X).mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The input names, and then `missingindicator_<name>` for each indicator.

@@ -10,9 +10,8 @@ from scipy.special import softmax
 from torch import Tensor
 
 from skeddi._impute.settling import Settler
-from skeddi._model import sampling
+from skeddi._model import outputs, sampling
 from skeddi._model.distribution import PredictiveDistribution
-from skeddi._model.joint import JointModel
 from skeddi._table.columns import Column
 from skeddi._table.rules.base import Domain
 from skeddi._table.rules.lookups import OneHot
@@ -25,7 +24,7 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
 
 
 @dataclass(frozen=True)
-class Gaps:
+class OpenEntries:
     """The open entries of one column."""
 
     domain: Domain
@@ -61,20 +60,20 @@ class Filler(Settler):
 
     def _open(
         self, domain: Domain, column: int, given: np.ndarray, odds: np.ndarray
-    ) -> Gaps | None:
+    ) -> OpenEntries | None:
         if not len(rows := np.flatnonzero(domain.open[:, column])):
             return None
         found = self.model.column_distribution(self.model.layout.tensor(given[rows]), column)
-        return Gaps(domain, column, rows, found, odds[rows])
+        return OpenEntries(domain, column, rows, found, odds[rows])
 
-    def truncated(self, gaps: Gaps) -> PredictiveDistribution:
+    def truncated(self, gaps: OpenEntries) -> PredictiveDistribution:
         """A whole number on a bound keeps all that rounds to it, so results must be clipped."""
         column, (low, high) = self.columns[gaps.column], gaps.ends
         half = column.whole * column.step / 2
         within = self.model.layout.tensor(self.limits[gaps.column].clip(low - half, high + half))
         return replace(gaps.distribution, within=within)
 
-    def _shares(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
+    def _shares(self, gaps: OpenEntries) -> tuple[np.ndarray, np.ndarray]:
         """The column's options, and the (rows, options) probability of each, given the rules."""
         column, n_levels = gaps.column, len(self.columns[gaps.column].levels)
         options = self.rules.options.get(column, np.arange(n_levels, dtype=float))
@@ -89,7 +88,7 @@ class Filler(Settler):
             logits[~gaps.domain.allowed[column][gaps.rows]] = -1e9
         return options, softmax(logits, 1)
 
-    def choose(self, gaps: Gaps, x: np.ndarray, level: np.ndarray | None) -> None:
+    def choose(self, gaps: OpenEntries, x: np.ndarray, level: np.ndarray | None) -> None:
         """Settle at `x`; or, where there are options, at their quantile `level` or the best."""
         has_levels = bool(self.columns[gaps.column].levels)
         if (
@@ -106,7 +105,7 @@ class Filler(Settler):
             x = np.where(listed, options[chosen], x)
         self.settle(gaps.domain, gaps.column, gaps.rows, x)
 
-    def draw(self, gaps: Gaps, noise: Tensor) -> None:
+    def draw(self, gaps: OpenEntries, noise: Tensor) -> None:
         self.choose(gaps, self.truncated(gaps).draw(*noise).cpu().numpy(), noise[1].cpu().numpy())
 
     @default_torch()
@@ -148,7 +147,7 @@ class Filler(Settler):
     def _estimate(self, domain: Domain, odds: np.ndarray, attempt: int) -> np.ndarray:
         """Means are taken before any is settled: each is given the observed entries alone."""
         given, tensor = domain.values.copy(), self.model.layout.tensor
-        filled = self.model.impute(tensor(given)).cpu().numpy()
+        filled = outputs.impute(self.model, tensor(given)).cpu().numpy()
         ruled = [j for j in self.order if j in self.rules.columns]
         every = {j: gaps for j in ruled if (gaps := self._open(domain, j, given, odds))}
         for column, gaps in every.items():
@@ -158,7 +157,7 @@ class Filler(Settler):
         for k, (column, gaps) in enumerate(every.items()):
             if (kept := domain.open[gaps.rows, column]).any():
                 parts = gaps.rows[kept], gaps.distribution.subset(tensor(kept)), gaps.odds[kept]
-                gaps = Gaps(domain, column, *parts)
+                gaps = OpenEntries(domain, column, *parts)
                 if attempt:  # quantiles, so that no row depends on another
                     self.draw(
                         gaps, tensor(np.full((2, kept.sum()), attempt * GOLDEN ** (k + 1) % 1))
@@ -168,7 +167,7 @@ class Filler(Settler):
         filled[:, ruled] = domain.values[:, ruled]
         return np.asarray(filled)
 
-    def _choose_in(self, block: OneHot, domain: Domain, every: Mapping[int, Gaps]) -> None:
+    def _choose_in(self, block: OneHot, domain: Domain, every: Mapping[int, OpenEntries]) -> None:
         """The likeliest of a block, where each alone may be more likely false than true."""
         shares = np.zeros((len(domain.values), len(block.columns)))
         for k, column in enumerate(block.columns.tolist()):
@@ -183,7 +182,7 @@ class Filler(Settler):
     def estimates(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Means and most probable levels. An entry that does not apply is NaN."""
         if not self.rules:
-            return self.model.apply(JointModel.impute, values)
+            return self.model.apply(outputs.impute, values)
         return self.until_obeyed(self._estimate, values, gaps, self.rules.log_odds(gaps))
 
     def rounding_intervals(
@@ -213,7 +212,7 @@ class Filler(Settler):
     @torch.inference_mode()
     def intervals(self, values: np.ndarray, gaps: np.ndarray, coverage: float) -> np.ndarray:
         """(rows, columns, 2), inside the rules, and widened where needed to hold the estimate."""
-        plain = partial(JointModel.intervals, coverage=coverage)
+        plain = partial(outputs.intervals, coverage=coverage)
         if not self.rules:
             return self.model.apply(plain, values)
         domain, estimates = self.start(values, gaps), self.estimates(values, gaps)
@@ -222,7 +221,11 @@ class Filler(Settler):
         ends[settled] = self.rounding_intervals(values, gaps, domain)[settled]
         for column in (j for j in self.rules.columns if not self.columns[j].levels):
             if own := self._open(domain, column, domain.values, odds):
-                cut = torch.stack(self.model.bounds(self.truncated(own), coverage), 1).cpu().numpy()
+                cut = (
+                    torch.stack(self.model.calibration.interval(self.truncated(own), coverage), 1)
+                    .cpu()
+                    .numpy()
+                )
                 ends[own.rows, column] = own.interval(
                     self.columns[column], ends[own.rows, column], cut
                 )
@@ -252,7 +255,7 @@ class Filler(Settler):
                 own = rows.cpu().numpy()
                 if (kept := domain.open[own, column]).any():
                     parts = own[kept], found.subset(tensor(kept)), odds[own[kept]]
-                    self.draw(Gaps(domain, column, *parts), noise[:, tensor(kept)])
+                    self.draw(OpenEntries(domain, column, *parts), noise[:, tensor(kept)])
                 return tensor(domain.values[own, column])
 
             filled = draw(self.model, tensor(domain.values), order=order, choose=choose)

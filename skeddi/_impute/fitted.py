@@ -15,6 +15,7 @@ from skeddi._impute.filling import Filler
 from skeddi._io import models as stored
 from skeddi._io.rules import read_rules, rules_state
 from skeddi._io.schemas import read_schema, schema_state
+from skeddi._model import outputs
 from skeddi._model.equations import Equations
 from skeddi._model.joint import JointModel
 from skeddi._table.rules import declared, suspects
@@ -124,7 +125,7 @@ def with_relations(
     """From training rows that are no copies. Any targets follow the columns of `schema`."""
     n, values = len(schema.modelled), values[np.random.default_rng(0).permutation(len(values))]
     model = model.without_bags
-    guessed = model.apply(JointModel.impute, values[: min(MAX_ROWS, max(300, 100_000 // n))])
+    guessed = model.apply(outputs.impute, values[: min(MAX_ROWS, max(300, 100_000 // n))])
     found = find_relations(schema.modelled_columns, values[:, :n], guessed[:, :n], rules)
     odds = {k: _blank_odds(rules, k, model, values) for k in rules.first_conditions}
     return RuleBook([*rules.rules, *found], odds)

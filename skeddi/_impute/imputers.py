@@ -33,7 +33,7 @@ class PartialVAEImputer(BaseImputer):
     max_iter : int or "auto", default="auto"
         The most iterations, each of 25 batches. "auto" grows with the number of rows. Training
         stops sooner when held-out rows no longer improve. 10 gives a quick model, with less work on
-        all else too. Under 6, there are only the networks and the Gaussian model, as `plan_` shows.
+        all else too.
     batch_size : int, default=128
     learning_rate : float, default=0.008
     categorical_features : "from_dtype", list of names or positions, or mask, default="from_dtype"

@@ -17,9 +17,10 @@ from skeddi._acquisition.rules import REWARDS
 from skeddi._io.bags import bag_state, read_bag
 from skeddi._io.values import decode, encode
 from skeddi._model.binning import GRID, KNOTS, Marginals
+from skeddi._model.calibration import N_COVERAGES, Calibration
 from skeddi._model.encoders import ENCODERS, Architecture, Weights
 from skeddi._model.gaussian import Gaussian
-from skeddi._model.joint import N_COVERAGES, Calibration, JointModel
+from skeddi._model.joint import JointModel
 from skeddi._model.jumps import Jumps
 from skeddi._model.layout import Layout
 from skeddi._model.partial_vae import N_LATENT_DRAWS, PartialVAE

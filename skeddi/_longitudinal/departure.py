@@ -54,7 +54,7 @@ class Departure:
     def _truncated(self) -> PredictiveDistribution:
         ruled = self._limits != self.support.limits[self.column]
         cuts = torch.where(ruled, self._limits, self.support.cuts[self.column].clamp(-1e150, 1e150))
-        ends = self._standardised(cuts.T).T.clamp(*self.standard.support.limits[self.column])
+        ends = self._standardised(cuts.T).T.clamp(*self.standard.gaps.support.limits[self.column])
         return replace(self.standard, within=ends)
 
     def mean(self) -> Tensor:
@@ -68,13 +68,13 @@ class Departure:
         return self.standard.deviation() * self._tensor(self.scale * slope)
 
     def bounds(self, model: JointModel, coverage: float) -> tuple[Tensor, ...]:
-        return tuple(map(self._restored, model.bounds(self._truncated, coverage)))
+        return tuple(map(self._restored, model.calibration.interval(self._truncated, coverage)))
 
     def draw(self, component: Tensor, level: Tensor) -> Tensor:
         return self._restored(self._truncated.draw(component, level))
 
     def shares(self, options: Tensor) -> Tensor:
-        ones, middles = torch.ones_like(self.standard.jump), (options[1:] + options[:-1]) / 2
+        ones, middles = torch.ones_like(self.standard.gaps.jump), (options[1:] + options[:-1]) / 2
         reached = (self.standard.cdf(self._standardised(x), inclusive=True) for x in middles)
         return torch.stack([0 * ones, *reached, ones], 1).diff()
 

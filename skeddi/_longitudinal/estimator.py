@@ -24,8 +24,9 @@ from skeddi._longitudinal.reading import Reading
 from skeddi._longitudinal.review import pass_through, refuse_outgrown
 from skeddi._longitudinal.roles import Role
 from skeddi._longitudinal.visits import Visits
+from skeddi._model import outputs
 from skeddi._table.containers import Table, as_table
-from skeddi._table.estimator import NEWLY_WEIGHTED, TableEstimator
+from skeddi._table.estimator import TableEstimator
 from skeddi._table.weights import weighted_rows
 from skeddi._utils.checks import check_number, check_option, seed_from
 from skeddi._utils.chunks import run_tasks
@@ -92,7 +93,6 @@ class LongitudinalImputer(TableEstimator):
     """
 
     _fitted: FittedPanel
-    __metadata_request__partial_fit = NEWLY_WEIGHTED
     _runtime = ()
 
     def __init__(
@@ -302,7 +302,7 @@ class LongitudinalImputer(TableEstimator):
         ndarray of shape (n_samples, n_components)
         """
         [estimates], model = self._map(X, [subjects.estimates])[1], self._fitted.model
-        return model.apply(type(model).encode, estimates)
+        return model.apply(outputs.latent_means, estimates)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each visit's sum of log p(entry | the rest of its row, and the other visits), in nats.

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skeddi._impute.filling import GOLDEN, Filler, Gaps
+from skeddi._impute.filling import GOLDEN, Filler, OpenEntries
 from skeddi._longitudinal.context import Context
 from skeddi._longitudinal.forecasts import Forecaster
 from skeddi._longitudinal.implied import Implied
@@ -79,7 +79,7 @@ class VisitFiller:
             for forecast in forecasts.get(column, ()):
                 if (kept := domain.open[forecast.rows, column]).any():
                     rows, found, _ = forecast.subset(kept)
-                    own = Gaps(domain, column, rows, found, odds[rows])
+                    own = OpenEntries(domain, column, rows, found, odds[rows])
                     if noise is not None and (drawn or column in filler.rules.columns):
                         filler.draw(own, tensor(noise[rows, column].T))
                     else:
@@ -101,7 +101,7 @@ class VisitFiller:
         for chunk in self._chunks(wanted):
             forecasts = self.forecaster(domain.values[chunk], context.take(chunk), wanted[chunk])
             for column, forecast in ((j, f) for j, own in forecasts.items() for f in own):
-                own = Gaps(domain, column, chunk[forecast.rows], forecast.found, np.zeros(0))
+                own = OpenEntries(domain, column, chunk[forecast.rows], forecast.found, np.zeros(0))
                 cut = forecast._replace(found=filler.truncated(own)).bounds(coverage)
                 ends[own.rows, column] = own.interval(
                     filler.columns[column], forecast.bounds(coverage), cut

@@ -1,7 +1,7 @@
 """Each gap's distribution: from the model that sees other visits, or from the row's alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ class Forecast(NamedTuple):
     def bounds(self, coverage: float) -> np.ndarray:
         if isinstance(self.found, Departure):
             return torch.stack(self.found.bounds(self.model, coverage), 1).cpu().numpy()
-        return torch.stack(self.model.bounds(self.found, coverage), 1).cpu().numpy()
+        return torch.stack(self.model.calibration.interval(self.found, coverage), 1).cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -87,11 +87,13 @@ class Forecaster:
         """
         model, found = forecast.model, forecast.found
         table[:, np.flatnonzero(self.dynamics.roles > Role.CONSTANT)] = np.nan
-        without = model.column_distribution(model.layout.tensor(table), column).network
+        without = model.column_distribution(
+            model.layout.tensor(table), column
+        ).opinions.network_bins
         shares = context.shares[forecast.rows, self.dynamics.categories[column]]
         shares = np.pad(shares, [(0, 0), (0, without.shape[1] - shares.shape[1])])
-        p = model.layout.tensor(shares) * (found.network + 1e-9) / (without + 1e-9)
-        return replace(found, network=p / p.sum(1, keepdim=True))
+        p = model.layout.tensor(shares) * (found.opinions.network_bins + 1e-9) / (without + 1e-9)
+        return found.with_opinions(network_bins=p / p.sum(1, keepdim=True))
 
     def _departure(self, forecast: Forecast, column: int, context: Context) -> Departure:
         processes = self.dynamics.processes

@@ -21,7 +21,9 @@ def refuse_outgrown(
     fitted: FittedPanel, imputer: BaseImputer, schema: Schema, outgrown: list[int]
 ) -> None:
     """Beyond its bins, a column of quantities still learns a straight trend. A level does not."""
-    allowed = Declarations.read(schema.names, imputer._params()).as_is | {fitted.keys.time}
+    allowed = Declarations.read(schema.names, imputer.get_params(deep=False)).as_is | {
+        fitted.keys.time
+    }
     for j in outgrown:
         before, now = fitted.schema.columns[j], schema.columns[j]
         if now.levels or before.constant is not None or not before.modelled:
@@ -51,7 +53,7 @@ def pass_through(imputer: BaseImputer, table: Table, keys: Keys, visits: Visits)
     names, listed = table.names or list(range(table.shape[1])), imputer.categorical_features
     given: Mapping[Any, str] = imputer.column_kinds or {}
     kinds = {names[locate(key, names, "column_kinds")]: kind for key, kind in given.items()}
-    declared = Declarations.read(names, imputer._params())
+    declared = Declarations.read(names, imputer.get_params(deep=False))
     subjects = visits.in_table_order(visits.subject)
     undeclared = set(range(len(names))) - {*declared.kinds, *declared.as_is, keys.time}
     aliases = [j for j in sorted(undeclared) if _names_the_subject(table, j, subjects)]

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from skeddi._model.binning import Marginals
 
+MAX_INDICATORS = 512  # levels that the trees and the gain head tell apart
 IMPOSSIBLE = -30.0  # the log prior of a padding bin; lower values make slow subnormal numbers
 
 
@@ -105,7 +106,7 @@ class Layout:
         """The features whose codes are in no order: those of three or more levels."""
         return (~self.marginals.ordered & (self.marginals.n_bins > 2))[: self.targets.start]
 
-    def common_levels(self, most: int) -> np.ndarray:
+    def common_levels(self, most: int = MAX_INDICATORS) -> np.ndarray:
         """(levels, 2): the column and the code of the commonest levels of `nominal` features."""
         marginals = self.marginals
         columns = np.repeat(range(self.n_columns), marginals.n_bins)

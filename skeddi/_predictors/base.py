@@ -17,6 +17,8 @@ from skeddi._utils.chunks import row_chunks
 from skeddi._utils.devices import default_torch
 from skeddi._utils.state import State
 
+MAX_EXAMPLES = 16_000  # that a member learns from
+
 
 class TargetPredictor(ABC):
     """p(y | x_O), from (rows, columns) float64 values with NaN for what is unknown, y included.

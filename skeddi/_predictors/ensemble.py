@@ -1,7 +1,7 @@
 """The selector's own predictor: the networks' logits or mean, pooled with other members'."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -67,11 +67,11 @@ class Ensemble(TargetPredictor):
         assert model is not None
         found = model.column_distribution(values, model.layout.targets[target])
         moves = [
-            member.weight * (member.predictor.predict_mean(values) - found.network_mean)
+            member.weight * (member.predictor.predict_mean(values) - found.opinions.network_mean)
             for member in self.members
             if member.target == target
         ]
-        return replace(found, correction=torch.stack(moves).sum(0)) if moves else found
+        return found.with_opinions(tree_shift=torch.stack(moves).sum(0)) if moves else found
 
     def of_targets(
         self, method: Callable[[PredictiveDistribution], Tensor], features: np.ndarray

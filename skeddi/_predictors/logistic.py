@@ -12,8 +12,10 @@ from torch import Tensor
 from skeddi._model.gaussian import CHUNK_ROWS, Gaussian
 from skeddi._model.joint import JointModel
 from skeddi._model.layout import Layout
-from skeddi._predictors.base import Examples, Member
+from skeddi._predictors.base import MAX_EXAMPLES, Examples, Member
 from skeddi._utils.state import State, as_state, require
+
+LOG_ODDS_VARIANCE = 15.0  # of the prior, over all coefficients
 
 
 def averaged_probabilities(mean: Tensor, variance: Tensor) -> Tensor:
@@ -60,9 +62,9 @@ class LogisticPredictor(Member):
 
 def _fit(model: JointModel, z: Tensor, examples: Examples) -> Gaussian | None:
     """None unless a Gaussian has the target and a feature, and the rows have both classes."""
-    column, plan = examples.column, examples.rows.plan
+    column = examples.column
     gaussian = next((g for g in model.gaussians if column in g.columns), None)
-    z = z[: plan.ensemble_examples]
+    z = z[:MAX_EXAMPLES]
     y = (z[:, column] > 0).cpu().numpy()
     if gaussian is None or y.all() or not y.any():
         return None
@@ -71,7 +73,7 @@ def _fit(model: JointModel, z: Tensor, examples: Examples) -> Gaussian | None:
     parts = gaussian.columns[kept], gaussian.mean[kept], gaussian.covariance[kept][:, kept]
     features = Gaussian(*parts, gaussian.n_rows, gaussian.n_complete)
     filled = torch.cat([features.condition(part)[0] for part in z.split(CHUNK_ROWS)]).cpu().numpy()
-    strength = plan.log_odds_variance / filled.shape[1] * examples.rows.worth
+    strength = LOG_ODDS_VARIANCE / filled.shape[1] * examples.rows.worth
     fitted = LogisticRegression(C=strength, max_iter=1000).fit(filled, y)
     extend = z.new_tensor(np.vstack([np.eye(filled.shape[1]), fitted.coef_]))
     mean, covariance = extend @ features.mean, extend @ features.covariance @ extend.T

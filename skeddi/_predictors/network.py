@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from skeddi._model.distribution import normal_bins
 from skeddi._model.gaussian import Gaussian
+from skeddi._model.geometry import normal_bins
 from skeddi._model.joint import JointModel
 from skeddi._model.partial_vae import PartialVAE
 from skeddi._predictors.base import TargetPredictor

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from skeddi._model.layout import Layout
 from skeddi._predictors.base import Examples, Member
-from skeddi._predictors.boosting import Booster, Tree
+from skeddi._predictors.boosting import PATIENCE, Booster, Tree
 from skeddi._utils.state import State, array, as_state, require
 from skeddi._utils.threads import thread_map
 
+MAX_TREES = 100
+MAX_TREES_FOR_A_NUMBER = 240
 CHUNK_NODES = 30_000  # small enough to stay in the processor's cache
 
 
@@ -137,7 +139,7 @@ class TreePredictor(Member):
         layout, plan, truth = examples.model.layout, examples.rows.plan, examples.truth
         plain, (nominal, codes) = (
             np.flatnonzero(~layout.nominal),
-            layout.common_levels(plan.max_indicators).T,
+            layout.common_levels().T,
         )
         if not len(columns := np.r_[plain, nominal]):
             return None
@@ -147,11 +149,12 @@ class TreePredictor(Member):
         z = np.where(np.isnan(inputs[1] + z), z, z == inputs[1]).astype(np.float32, order="C")
         folds, generator = examples.held_out.cpu().numpy(), examples.rows.generator
         seeds = torch.randint(2**31, (len(folds),), generator=generator).tolist()
-        boosters = [Booster(z, truth, *own, plan) for own in zip(folds, seeds, strict=True)]
+        boosters = [Booster(z, truth, *own) for own in zip(folds, seeds, strict=True)]
         losses = np.zeros(0)
-        while len(losses) < plan.max_trees * plan.compute_fraction:
+        max_trees = MAX_TREES_FOR_A_NUMBER if examples.numeric else MAX_TREES
+        while len(losses) < max_trees * plan.compute_fraction:
             losses = np.r_[losses, np.sum(list(thread_map(Booster.grow, boosters)), 0)]
-            if (n_trees := int(losses.argmin()) + 1) <= len(losses) - plan.tree_patience:
+            if (n_trees := int(losses.argmin()) + 1) <= len(losses) - PATIENCE:
                 break
         each = [[(t, v + b.start / n_trees) for t, v in b.trees[:n_trees]] for b in boosters]
         average = [(tree, value / len(each)) for trees in each for tree, value in trees]

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,11 +10,19 @@ from scipy.special import log_softmax, softmax
 from torch import Tensor
 
 from skeddi._model.joint import JointModel
-from skeddi._predictors.base import Examples
+from skeddi._predictors.base import MAX_EXAMPLES, Examples
 from skeddi._predictors.ensemble import MEMBERS, Weighted, log, log_shares
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._training.base import Run
 from skeddi._utils.threads import thread_map
+
+MAX_CLASSES = 32  # of a target that gets members
+MAX_ENTRIES = 2_000_000  # in all the examples
+COPIES_FOR_CLASSES = 8  # of each row, under different masks
+COPIES_FOR_A_NUMBER = 20  # which has more to tell than a class
+N_FOLDS = 3
+MIN_WEIGHT = 0.04
+SHRINKAGE_ROWS = 72  # how many rows the classes' shares count for, beside a sampler
 
 
 def shrinkage(model: JointModel, run: Run) -> float:
@@ -32,26 +39,23 @@ def shrinkage(model: JointModel, run: Run) -> float:
                 loss -= float(log(p.gather(1, truth[:, None])).sum())
                 blind -= float(log_shares(layout, target)[truth].sum())
     n_held_out = float(rows.held_out.sum()) * rows.worth  # a few may be right by luck
-    doubt = (
-        run.plan.shrinkage_rows * ((n_held_out * min(1, loss / blind) + 4) / (n_held_out + 4)) ** 2
-    )
-    return doubt / (doubt + run.plan.n_rows)
+    prior_rows = SHRINKAGE_ROWS * ((n_held_out * min(1, loss / blind) + 4) / (n_held_out + 4)) ** 2
+    return prior_rows / (prior_rows + run.plan.n_rows)
 
 
 def fit_members(model: JointModel, run: Run) -> list[Weighted]:
     layout, rows, plan, members = model.layout, run.rows, run.plan, list[Weighted]()
-    most = min(plan.ensemble_examples, max(1000, plan.ensemble_entries // layout.n_columns))
-    index = torch.arange(
-        min(max(len(rows), plan.ensemble_copies * plan.n_rows), most), device=layout.device
-    )
+    most = min(MAX_EXAMPLES, max(1000, MAX_ENTRIES // layout.n_columns))
+    copies = COPIES_FOR_A_NUMBER if layout.ordered[-1] else COPIES_FOR_CLASSES
+    index = torch.arange(min(max(len(rows), copies * plan.n_rows), most), device=layout.device)
     index %= len(rows)
     masked = rows.values[index].masked_fill(~rows.masks(index, on_trajectories=0.9), math.nan)
-    models = list(itertools.islice(run.fold_models(model.calibration), plan.ensemble_folds))
+    models = list(itertools.islice(run.fold_models(model.calibration), N_FOLDS))
     folds = rows.held_out[: len(models), index]
     for column in layout.targets:
         if layout.ordered[column]:
             truth = layout.standardise(rows.values)[index, column, None].cpu().numpy()
-        elif (n_classes := layout.marginals.n_bins[column]) <= plan.max_classes:
+        elif (n_classes := layout.marginals.n_bins[column]) <= MAX_CLASSES:
             truth = np.eye(n_classes)[rows.bins[index, column].cpu().numpy()]
         else:
             continue
@@ -76,13 +80,10 @@ def _weigh(examples: Examples, n_rows: int) -> Iterator[Weighted]:
         for values in examples.values[examples.held_out[k]].split(model.network.chunk_rows):
             if examples.numeric:
                 found = model.column_distribution(values, examples.column)
-                moves = [
-                    0 * found.jump,
-                    *(m.predict_mean(values) - found.network_mean for m in members),
-                ]
-                own = [
-                    found.z_of(replace(found, correction=move).mean())[:, None] for move in moves
-                ]
+                networks_mean = found.opinions.network_mean
+                means = [networks_mean, *(member.predict_mean(values) for member in members)]
+                shifted = (found.with_opinions(tree_shift=mean - networks_mean) for mean in means)
+                own = [found.gaps.z_of(each.mean())[:, None] for each in shifted]
             else:
                 each = (member.predict_proba(values)[0] for member in members)
                 own = [log(p) for p in (networks.predict_proba(values)[target], *each)]
@@ -94,7 +95,7 @@ def _weigh(examples: Examples, n_rows: int) -> Iterator[Weighted]:
     weights, alone = ensemble_weights(found, truth, n_rows), _log_loss(found, truth)
     for k, (name, (member, _)) in enumerate(fits.items(), 1):
         useful = examples.numeric or alone[k] < member.max_loss_ratio * np.delete(alone, k).min()
-        if useful and weights[k] >= examples.rows.plan.min_weight:
+        if useful and weights[k] >= MIN_WEIGHT:
             yield Weighted(name, target, float(weights[k]), member)
 
 

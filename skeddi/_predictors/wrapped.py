@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
+from skeddi._model import outputs
 from skeddi._model.joint import JointModel
 from skeddi._model.partial_vae import PartialVAE
 from skeddi._predictors.base import TargetPredictor
@@ -61,7 +62,7 @@ class WrappedPredictor(TargetPredictor):
 
     def _input(self, features: np.ndarray) -> Any:
         """The modelled columns, imputed. It is built from the floats alone, so it cannot peek."""
-        filled = self.model.apply(JointModel.impute, self.model.layout.with_targets(features))
+        filled = self.model.apply(outputs.impute, self.model.layout.with_targets(features))
         columns = self.schema.modelled_columns
         filled = np.column_stack([c.finish(filled[:, k]) for k, c in enumerate(columns)])
         if self.numeric_input:

@@ -151,7 +151,9 @@ class FittedSelector:
         check_number("coverage", coverage, 0, 1, strict=True)
         if self.classes:
             raise AttributeError("A classification has no intervals. Use predict_proba.")
-        ends = self._each_target(lambda d: torch.stack(self.model.bounds(d, coverage), 1), values)
+        ends = self._each_target(
+            lambda d: torch.stack(self.model.calibration.interval(d, coverage), 1), values
+        )
         if self.model.support.trend_scale:  # a model of format 1 keeps its intervals
             layout = self.model.layout
             ends = [*map(layout.marginals.reaching, layout.targets, ends)]
@@ -169,9 +171,12 @@ class FittedSelector:
             return np.asarray(np.log(np.clip(chances, 1e-15, None)).sum(0))
 
         def total(model: JointModel, rows: Tensor) -> Tensor:
-            hidden, columns = rows.clone(), model.layout.targets
-            hidden[:, columns] = np.nan
-            parts = [model.column_distribution(hidden, j).log_density(rows[:, j]) for j in columns]
+            hidden = rows.clone()
+            hidden[:, model.layout.targets] = np.nan
+            parts = [
+                self.policy.ensemble.distribution(hidden, target).log_density(rows[:, column])
+                for target, column in enumerate(model.layout.targets)
+            ]
             return torch.stack(parts).sum(0)
 
         return self.model.apply(total, np.hstack([values, y]))

@@ -253,7 +253,7 @@ class EDDISelector(TableEstimator):
 
     def _check_runtime_parameters(self, *, classifies: bool) -> None:
         check_common(self)
-        settings.check(self._params(), classifies=classifies)
+        settings.check(self.get_params(deep=False), classifies=classifies)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the table with its target, and what is worth asking.
@@ -272,14 +272,20 @@ class EDDISelector(TableEstimator):
         """
         self._check_parameters()
         frozen, imputer = isinstance(self.imputer, FrozenEstimator), self._template()
-        given = self._params(), imputer if frozen else clone(imputer), as_table(X), y, sample_weight
+        given = (
+            self.get_params(deep=False),
+            imputer if frozen else clone(imputer),
+            as_table(X),
+            y,
+            sample_weight,
+        )
         self._adopt(fit_selector(*given, frozen=frozen, classifies=self._classifies))
         return self
 
     def _rules(self, **overrides: Any) -> Rules:
         self._schema  # noqa: B018  (raises before fit)
         self._check_runtime_parameters(classifies=bool(self._fitted.classes))
-        return settings.rules_of(self._fitted, self._params() | overrides)
+        return settings.rules_of(self._fitted, self.get_params(deep=False) | overrides)
 
     @property
     def _error_costs(self) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
 from skeddi._base import StoredEstimator
@@ -13,9 +12,6 @@ from skeddi._table.containers import NarwhalsTable, Table, as_table
 from skeddi._table.review.wording import reading_of
 from skeddi._table.schema import Schema
 from skeddi._utils.messages import listing, warn
-
-# The first release took no weights, so a router that passes them to another step must not fail.
-NEWLY_WEIGHTED = {"sample_weight": metadata_routing.WARN}
 
 
 def describe_columns(schema: Schema) -> dict[str, Any]:
@@ -31,8 +27,6 @@ def describe_columns(schema: Schema) -> dict[str, Any]:
 
 class TableEstimator(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
     """An estimator whose `_fitted` has a `schema`."""
-
-    __metadata_request__fit = NEWLY_WEIGHTED
 
     @property
     def _schema(self) -> Schema:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from skeddi._model.distribution import NO_ODDS, PredictiveDistribution
+from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.gaussian import Gaussian, conditionals
 from skeddi._model.latent_classes import Bag, LatentClasses
 from skeddi._model.layout import Layout
+from skeddi._model.stack import NO_ODDS
 from skeddi._training.calibration import HeldOut, column_totals
 from skeddi._training.latent_classes import MAX_ROWS, BinnedEM, ClassEM, GaussianEM
 from skeddi._training.masks import TrainingRows
@@ -88,8 +89,8 @@ def _log_errors(
 ) -> tuple[Tensor, Tensor]:
     """The (grid, columns) logs of the squared error, and how many entries each rests on."""
     columns = torch.cat([found.columns for found, _ in pairs])
-    errors = torch.cat([found.opinions[..., 0] - found.z_of(x)[:, None] for found, x in pairs])
-    logits = torch.cat([found.opinions[..., 1] for found, _ in pairs]).T.contiguous()
+    errors = torch.cat([found.stack.means - found.gaps.z_of(x)[:, None] for found, x in pairs])
+    logits = torch.cat([found.stack.log_weights for found, _ in pairs]).T.contiguous()
     totals, errors = [], errors.T.contiguous()
     for odds in torch.nn.functional.pad(grid, (1, 0)):
         error = ((logits + odds[:, None]).softmax(0) * errors).sum(0)

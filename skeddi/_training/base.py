@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from skeddi._model.distribution import NO_ODDS
-from skeddi._model.joint import Calibration, JointModel
+from skeddi._model.calibration import Calibration
+from skeddi._model.joint import JointModel
 from skeddi._model.jumps import Jumps
 from skeddi._model.partial_vae import PartialVAE
+from skeddi._model.stack import NO_ODDS
 from skeddi._training import gaussian_exit
 from skeddi._training.adam import AdamRun
 from skeddi._training.bags import weighed

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skeddi._model.distribution import EXACT, NO_ODDS, PredictiveDistribution
+from skeddi._model.calibration import N_COVERAGES, Calibration
+from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.gaussian import Gaussian
-from skeddi._model.joint import N_COVERAGES, Calibration, JointModel
+from skeddi._model.joint import JointModel
 from skeddi._model.latent_classes import Bag
 from skeddi._model.layout import Layout
+from skeddi._model.stack import EXACT, NO_ODDS
 from skeddi._training.masks import TrainingRows
 
 MAX_SCORED_LEVELS = 200
@@ -28,8 +30,18 @@ class HeldOut(NamedTuple):
     folds: list[int]
 
     def trusting(self, calibration: Calibration, bags: Sequence[Bag] = ()) -> "HeldOut":
-        weights = calibration.mean_odds, calibration.density_share, [bag.odds for bag in bags]
-        return self._replace(distributions=[own.trusting(*weights) for own in self.distributions])
+        """With the weights of this calibration, and of these bags if any are given."""
+        weighed = []
+        for found in self.distributions:
+            columns = found.columns
+            weights = {
+                "gaussian_odds": calibration.mean_odds[columns],
+                "density_share": calibration.density_share[columns],
+            }
+            if bags and found.stack.bag_odds is not None:
+                weights["bag_odds"] = torch.stack([bag.odds[columns] for bag in bags], 1)
+            weighed.append(found.with_weights(**weights))
+        return self._replace(distributions=weighed)
 
     def of_columns(self, wanted: Tensor) -> list[tuple[PredictiveDistribution, Tensor]]:
         """The distributions and true values in the (columns,) that are `wanted`."""
@@ -106,7 +118,7 @@ def calibrate(held_out: HeldOut, gaussians: list[Gaussian], rows: TrainingRows) 
         in_gaussian,
     )
     missing = torch.cat(
-        [torch.sub(*reversed(distribution.log_densities(x))) for distribution, x in pairs]
+        [torch.sub(*reversed(distribution.opinions.log_densities(x))) for distribution, x in pairs]
     )
     density_share = _density_share(missing, columns, weight, n_entries) * in_gaussian
 
@@ -131,7 +143,7 @@ def with_coverage(calibration: Calibration, held_out: HeldOut, rows: TrainingRow
     columns = torch.cat([found.columns for found, _ in pairs])
     weight, n_entries = _weights(columns, held_out.n_entries)
     # An entry that the others fix is always covered, which must not narrow the other intervals.
-    free = torch.cat([found.gaussian_variance for found, _ in pairs]) > 100 * EXACT
+    free = torch.cat([found.opinions.gaussian_variance for found, _ in pairs]) > 100 * EXACT
     n_free = column_totals(weight * free, columns, n_entries)
     scores, owners, counts = (t.cpu().numpy() for t in (needed[free], columns[free], n_free))
     nominal = nominal_coverages(scores, owners, counts, COVERAGE_PRIOR)
@@ -153,9 +165,13 @@ def _mean_odds(
 
     The prior is centred on what suits the whole table, which steadies a column with few entries.
     """
-    network = torch.cat([distribution.network_mean for distribution in distributions])
-    step = torch.cat([distribution.gaussian_mean for distribution in distributions]) - network
-    sharpness = torch.cat([distribution.sharpness for distribution in distributions])
+    network = torch.cat([distribution.opinions.network_mean for distribution in distributions])
+    step = (
+        torch.cat([distribution.opinions.gaussian_mean for distribution in distributions]) - network
+    )
+    sharpness = torch.cat(
+        [distribution.opinions.log_precision_ratio for distribution in distributions]
+    )
     grid = torch.linspace(-6, 6, 25, dtype=z.dtype, device=z.device)
     errors = [(z - network - step * (odds + sharpness).sigmoid()).square() for odds in grid]
     log_error = (torch.stack([column_totals(e, columns, n_entries) for e in errors]) + 1e-12).log()

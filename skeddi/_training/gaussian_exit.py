@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from skeddi._model.distribution import ALL_ODDS
 from skeddi._model.gaussian import CHUNK_ROWS, Gaussian
 from skeddi._model.joint import JointModel
 from skeddi._model.layout import Layout
+from skeddi._model.stack import ALL_ODDS
 from skeddi._training.calibration import HeldOut, column_totals
 from skeddi._training.experts import ExactExperts
 
@@ -59,9 +59,9 @@ def networks_add_nothing(held_out: HeldOut, layout: Layout) -> bool:
     """In any column, to its held-out means or densities."""
     (distributions, truths, like, _), parts = held_out, []
     for distribution, x in zip(distributions, truths, strict=True):
-        error = layout.standardise(x, distribution.columns) - distribution.gaussian_mean
-        step = distribution.network_mean - distribution.gaussian_mean
-        ratio = torch.sub(*distribution.log_densities(x))
+        error = layout.standardise(x, distribution.columns) - distribution.opinions.gaussian_mean
+        step = distribution.opinions.network_mean - distribution.opinions.gaussian_mean
+        ratio = torch.sub(*distribution.opinions.log_densities(x))
         parts.append(torch.stack([error * step, (error * step).square(), ratio]))
     if not parts:
         return False

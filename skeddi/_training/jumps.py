@@ -65,8 +65,8 @@ def _errors(
             for predicted in model.distributions(shown, hidden & smooth):
                 entries = part[predicted.rows], predicted.columns
                 error = (values[entries] - predicted.mean()) / model.layout.scale[predicted.columns]
-                variance = predicted.gaussian_variance.lerp(
-                    predicted.network_variance, 1 - predicted.density_share
+                variance = predicted.opinions.gaussian_variance.lerp(
+                    predicted.opinions.network_variance, 1 - predicted.stack.density_share
                 )
                 found[:, *entries] = torch.stack(
                     [error, error.square(), variance, torch.ones_like(error)]

@@ -71,9 +71,6 @@ class TrainingPlan:
     head_width: int
     trajectories: bool  # the later masks follow the policy's own questions
     ensemble: bool  # other predictors may join the networks in predicting a target
-    ensemble_copies: int  # of each row, under different masks, that they learn from
-    max_trees: int
-    tree_leaves: int
     look_ahead: str  # the predictor whose gains the policy learns; see `Policy`
     compute_fraction: float  # of the usual work on mixtures, trees and the policy, for a short fit
     full_bound: bool  # Eq. 9 has only the bound to go on, so early stopping watches it
@@ -96,43 +93,6 @@ class TrainingPlan:
     equations: Sequence[str] | None = None  # the curves and interactions that draws follow
     predictor_weights: Sequence[Mapping[str, float]] | None = None  # for each target
     planning: bool | None = None
-
-    # The ensemble of predictors
-    max_classes: int = 32
-    max_indicators: int = 512  # levels that the trees and the gain head tell apart
-    ensemble_folds: int = 3
-    ensemble_examples: int = 16_000
-    ensemble_entries: int = 2_000_000
-    min_weight: float = 0.04
-    shrinkage_rows: int = 72  # how many rows the classes' shares count for, beside a sampler
-    tree_patience: int = 12
-    tree_rate: float = 0.12
-    tree_rows: int = 3000
-    tree_depth: int = 8
-    leaf_rows: int = 15
-    leaf_ridge: float = 2.0
-    log_odds_variance: float = 15.0  # of the logistic regression's prior, over all coefficients
-
-    # The policy
-    before_trajectories: float = 0.45  # the share of the validated iterations
-    before_planning: float = 0.8  # that share with an effect modifier, which is learnt late
-    trajectory_rows: int = 6000
-    exploration: float = 0.2  # the scale of the Gumbel noise on log gains, along trajectories
-    n_teachers: int = 1  # networks that label a state for the gain head
-    max_states: int = 4000
-    look_ahead_passes: float = 2.5e6  # what labelling them may cost, in network passes
-    trajectory_length: int = 12  # or a quarter of the questions, if that is more
-    head_stride: int = 3  # the gain head reads every third network
-    head_batch_size: int = 192
-    head_steps: int = 500
-    head_rate: float = 0.012
-    modifier_rate: float = 0.6  # the share of random masks to which an effect modifier is added
-    planning_trial: bool = True  # held-out rows may choose planning, where there is a modifier
-    planning_states: int = 2400  # in each round of value iteration
-    trial_states: int = 6000  # in each of the trial's, where noise would refuse planning for good
-    trial_rows: int = 500  # of each fold, on which a policy is tried
-    planning_z: float = 2.5  # standard errors by which planning must beat the greedy order
-    rehearsal_rows: int = 2000  # on which spending is measured
 
     @classmethod
     def for_table(
@@ -165,8 +125,8 @@ class TrainingPlan:
             compute_fraction = 1.0
 
         medium = SMALL_ROWS <= n_rows < LARGE_ROWS
-        mixtures = readout and medium and max_iter >= 6 and not classifies
-        trajectories = reward == "predictive" and readout and max_iter >= 6
+        mixtures = readout and medium and not classifies
+        trajectories = reward == "predictive" and readout
         ensemble = trajectories and n_rows >= ENSEMBLE_ROWS and n_targets <= 8
         gaussian_exit = readout and auto and n_rows >= LARGE_ROWS and not (n_targets or sampled)
 
@@ -199,9 +159,6 @@ class TrainingPlan:
             head_width=64 if n_targets == 1 and binary else 128,
             trajectories=trajectories,
             ensemble=ensemble,
-            ensemble_copies=8 if classifies else 20,  # a number has more to tell than a class
-            max_trees=100 if classifies else 240,
-            tree_leaves=16 if classifies else 32,
             look_ahead="ensemble",
             compute_fraction=compute_fraction,
             full_bound=latent,

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from skeddi._model.joint import N_COVERAGES
+from skeddi._model.calibration import N_COVERAGES
 from skeddi._training.calibration import COVERAGE_PRIOR, HeldOut, nominal_coverages
 from skeddi._training.masks import TrainingRows
 from skeddi._utils.state import State, array
@@ -47,11 +47,13 @@ class ColumnScores:
                     np.c_[own.columns.cpu(), own.needed_coverage(x).cpu(), np.full(len(x), fold)]
                 )
             if not ordered.all():
-                own, block = found.subset(~ordered), found.geometry.block
+                own, block = found.subset(~ordered), found.gaps.geometry.block
                 hits = torch.nn.functional.one_hot(truth[~ordered].long(), block.width)
-                for k, p in enumerate((own.histogram, block.log_prior.T[own.slots].exp())):
+                for k, p in enumerate(
+                    (own.stack.histogram, block.log_prior.T[own.gaps.slots].exp())
+                ):
                     losses[k] += np.bincount(own.columns.cpu(), (p - hits).square().sum(1).cpu(), n)
-                real, p = own.geometry.real[own.slots], own.histogram
+                real, p = own.gaps.geometry.real[own.gaps.slots], own.stack.histogram
                 point = (
                     own.columns[:, None] * N_POINTS + (p * N_POINTS).long().clamp(max=N_POINTS - 1)
                 )[real]

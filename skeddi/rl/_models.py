@@ -48,7 +48,9 @@ class BeliefModel(StoredEstimator):
     _fitted: FittedBelief
 
     def _design(self, data: Trajectories) -> Design:
-        given = {"n_hidden": 1, "fusion_layers": (1,), "n_steps_ahead": 0} | self._params()
+        given = {"n_hidden": 1, "fusion_layers": (1,), "n_steps_ahead": 0} | self.get_params(
+            deep=False
+        )
         for name in ("n_components", "n_hidden", "max_iter", "batch_size"):
             check_number(name, given[name], 1, whole=True)
         check_number("n_steps_ahead", given["n_steps_ahead"], 0, whole=True)
@@ -87,7 +89,7 @@ class BeliefModel(StoredEstimator):
         -------
         self
         """
-        data, given = _checked(trajectories), self._params()
+        data, given = _checked(trajectories), self.get_params(deep=False)
         design, seed = self._design(data), seed_from(given["random_state"])
         generator = torch.Generator().manual_seed(seed)
         n_sampled = max(256, SAMPLE_FLOATS // data.values[0].size)
@@ -129,7 +131,9 @@ class BeliefModel(StoredEstimator):
         self._require_layout(data.values.shape[1:], data.actions.shape[1])
         if isinstance(live.likelihood, Categorical):
             live.likelihood.require_known(data.values)
-        seed = seed_from(self._params()["random_state"]) + len(earlier)  # new batches in each call
+        seed = seed_from(self.get_params(deep=False)["random_state"]) + len(
+            earlier
+        )  # new batches in each call
         network = copy.deepcopy(live)  # so that a failure leaves the model as it was
         curve = self._train(network, data, torch.Generator().manual_seed(seed))
         live.load_state_dict(network.state_dict(), assign=True)
@@ -139,7 +143,7 @@ class BeliefModel(StoredEstimator):
     def _train(
         self, network: BeliefNetwork, data: Trajectories, generator: torch.Generator
     ) -> np.ndarray:
-        given = self._params()
+        given = self.get_params(deep=False)
         options = {name: given[name] for name in TRAINING}
         partial = given.get("loss") == "partial"
         curve = _learning.train(

@@ -73,6 +73,7 @@ def _table_outputs(estimator, rows):
     filled = estimator.transform(rows)
     exact = filled.drop(columns=["sodium", "lactate"]).astype(str).to_numpy().tolist()
     numbers = [filled[["sodium", "lactate"]]]
+    positions = {}
     if isinstance(estimator, EDDISelector):
         found = estimator.acquire(rows)
         exact += [found.order.tolist(), estimator.static_order_, estimator.interview().ask().name]
@@ -82,12 +83,15 @@ def _table_outputs(estimator, rows):
         if not classifies and estimator.plan_.ensemble:
             numbers += [found.predict()]
     else:
-        numbers += [estimator.encode(rows), estimator.score_samples(rows), estimator.score(rows)]
+        numbers += [estimator.encode(rows)]
+        positions["score_samples"] = [len(_flat(numbers)) + k for k in range(len(rows))]
+        positions["score"] = [positions["score_samples"][-1] + 1]
+        numbers += [estimator.score_samples(rows), estimator.score(rows)]
         numbers += [bound["sodium"] for bound in estimator.impute_interval(rows)]
         if estimator.plan_.equations:
             with mock.patch("torch.randint", _randint):
                 numbers += [estimator.sample(rows, random_state=0)[0][["sodium", "lactate"]]]
-    return {"exact": exact, "numbers": _flat(numbers)}
+    return {"exact": exact, "numbers": _flat(numbers), "positions": positions}
 
 
 def _randint(high, size, generator):
