@@ -25,6 +25,7 @@ class Task(NamedTuple):
     test: pd.DataFrame
     truth: pd.DataFrame
     deviation: pd.Series  # of each numeric column that varies
+    as_is: bool = False  # whole levels are blank, which would pass for questions that do not apply
 
     @property
     def hidden(self) -> pd.DataFrame:
@@ -67,7 +68,7 @@ def make_task(table: Table, split: int, part: str = "imputation") -> Task:
     rates = pd.DataFrame(PATTERNS[part][0](full, numbers, split), full.index)
     train, test = (p.mask(rng.random(p.shape) < rates.loc[p.index].to_numpy()) for p in parts)
     deviation = full[numbers].std()
-    return Task(train, test, parts[1], deviation[deviation > 0])
+    return Task(train, test, parts[1], deviation[deviation > 0], part == "imputation_top_third")
 
 
 def coverage(task: Task, lower: pd.DataFrame, upper: pd.DataFrame) -> float:
@@ -99,7 +100,7 @@ def evaluate(task: Task, method: str, split: int, n_jobs: int = 1) -> dict[str, 
         }
     imputer: Any = peers.PeerImputer(method, split, n_jobs)
     if method == "skeddi":
-        imputer = PartialVAEImputer(random_state=split)
+        imputer = PartialVAEImputer(as_is=task.as_is, random_state=split)
     filled, seconds = timed(lambda: imputer.fit(task.train).transform(task.test))
     errors = {"error": numeric_error(task, filled), "categories": category_error(task, filled)}
     if method == "skeddi":

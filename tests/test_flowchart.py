@@ -342,3 +342,10 @@ def test_an_estimator_can_be_made_in_a_process_that_only_unpickled_its_class():
     subprocess.run(
         [sys.executable, "-c", code], input=pickle.dumps(skeddi.PartialVAEImputer), check=True
     )
+
+
+def test_the_total_cost_charges_for_a_class_that_fit_did_not_see():
+    X, y = clinic(100)
+    selector = quick_selector(error_costs={"ill": 10, "well": 10, "rare": 1000})
+    chart = Flowchart(selector, max_leaves=2).fit(X, y)
+    assert chart.total_cost(X[:5], ["rare"] * 5) == 1000 + chart.acquire(X[:5]).cost.mean()

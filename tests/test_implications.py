@@ -219,3 +219,10 @@ def test_the_many_visits_of_a_few_subjects_make_none():
     X = waves(12, 30)
     assert NO_JOB in relations(X.drop(columns="id"))
     assert panel_imputer().fit(X).relations_ == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_items_on_one_scale_of_words_imply_nothing(seed):
+    words = np.array(["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"])
+    answers = np.digitize(correlated(300, 10, seed=seed), [-1.5, -0.5, 0.5, 1.5])
+    assert relations(hide(pd.DataFrame(words[answers]), 0.1)) == []

@@ -85,6 +85,24 @@ def test_a_column_computed_around_gaps_is_no_evidence_for_them(how, rate):
     pd.testing.assert_series_equal(lower["total"], X["total"])
 
 
+def test_a_selector_never_asks_a_total_computed_around_gaps():
+    truth, X = items()
+    X["total"] = X.sum(axis=1)
+    selector = quick_selector(budget=2, costs={"total": 0.1}).fit(X, truth.sum(axis=1) > 18)
+    assert selector.column_readings_["total"].startswith("passed through; computed around")
+    assert not agreed(selector, X[X.isna().any(axis=1)][:3]).mask[:, -1].any()
+
+
+def test_an_interview_reads_a_blank_tick_box_and_a_date_as_the_table_does():
+    X = people().assign(seen=pd.date_range("2024", periods=N).strftime("%d/%m/%Y"))
+    X["diabetes"] = np.where(every(4), "x", None)
+    selector = quick_selector().fit(X, every(4))
+    interview = selector.interview()
+    for name, value in X.iloc[41].items():
+        interview.tell(name, value)
+    np.testing.assert_allclose(interview.predict_proba(), selector.predict_proba(X[41:42])[0])
+
+
 def test_subtotals_and_their_total_are_all_found():
     _, X = items()
     X = X.assign(all=X.sum(axis=1), one=X.iloc[:, :3].sum(axis=1), two=X.iloc[:, 3:].mean(axis=1))

@@ -21,9 +21,9 @@ from skeddi._flowchart.guide import ChartGuide
 from skeddi._select.interview import Interview
 from skeddi._select.result import Acquisition
 from skeddi._table.containers import Table, as_table
-from skeddi._table.error_costs import cost_of_errors
+from skeddi._table.error_costs import cost_of_errors, read_error_costs
 from skeddi._table.estimator import describe_columns
-from skeddi._table.targets import accuracy, as_columns, encode_known
+from skeddi._table.targets import accuracy, as_columns, encode_known, with_unseen_classes
 from skeddi._table.weights import read_weights, weighted_rows
 from skeddi._utils.checks import check_number
 from skeddi._utils.messages import listing
@@ -261,10 +261,20 @@ class Flowchart(StoredEstimator):
         -------
         float
         """
-        found, chart = self.acquire(X), self._fitted
-        truth = encode_known(y, n_rows := len(found.cost), chart.target_names, chart.classes)
+        found = self.acquire(X)
+        chart = self._fitted
+        n_rows = len(found.cost)
+        classes = chart.classes
+        costs = chart.error_costs
+        frozen = isinstance(self.selector, FrozenEstimator)
+        given = getattr(self.selector.estimator if frozen else self.selector, "error_costs", None)
+        extended = with_unseen_classes(y, n_rows, chart.target_names, classes)
+        if given is not None and classes and len(extended[0]) > len(classes[0]):
+            classes = extended  # the selector's setting may price a class that `fit` did not see
+            costs = read_error_costs(given, chart.target_names, classes)
+        truth = encode_known(y, n_rows, chart.target_names, classes)
         decisions = chart.decisions[chart.ends_of(found._state.values), None]
-        total = found.cost + cost_of_errors(chart.error_costs, truth, decisions)
+        total = found.cost + cost_of_errors(costs, truth, decisions)
         return float(np.average(total, weights=read_weights(sample_weight, n_rows)))
 
     def to_text(self) -> str:

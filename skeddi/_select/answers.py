@@ -12,7 +12,7 @@ import pandas as pd
 
 from skeddi._model.binning import Marginals
 from skeddi._select.ranges import plausible_range, usual_range
-from skeddi._table import quantities
+from skeddi._table import dates, quantities
 from skeddi._table.columns import LEVEL_KINDS, NUMERIC_KINDS, Column
 from skeddi._table.limits import MAX_MAGNITUDE
 from skeddi._utils.messages import listing, plain, warn
@@ -141,7 +141,7 @@ class AnswerForm:
         raise self._refusal(answer, "is not a known level")
 
     def _parse(self, text: str) -> Any:
-        """Only forms with one meaning: 1,200 and 01/02/2024 have two, and give None."""
+        """Only forms with one meaning, or the column's own: 1,200 has two, and gives None."""
         text, unit = text.strip().replace("−", "-"), self.column.unit
         try:
             if unit == "number":
@@ -152,8 +152,13 @@ class AnswerForm:
                 return pd.Timedelta(text) if text and _DURATION.fullmatch(text) else None
             if unit == "time":
                 return dt.time.fromisoformat(text.zfill(5)) if ":" in text else None
+            if unit in ("date", "datetime", "instant") and _ISO_DATE.fullmatch(text):
+                return pd.Timestamp(text)
+            if self.column.date_format:
+                date = dates.parse(pd.Series([text]), self.column.date_format)[0]
+                return None if pd.isna(date) else date
             if unit in ("date", "datetime", "instant"):
-                return pd.Timestamp(text) if _ISO_DATE.fullmatch(text) else None
+                return None
             frequency = pd.api.types.pandas_dtype(unit).freq
             return pd.Period(text, frequency) if re.match(r"\d{4}", text) else None
         except ValueError:

@@ -178,6 +178,9 @@ class Interview:
             members = [self._schema.names[j] for j in self._positions(feature)]
             raise ValueError(f"{feature!r} is a group. Tell its columns one by one: {members}.")
         j = self._position(feature, "tell")
+        is_blank = _is_missing(value) or (isinstance(value, str) and not value.strip())
+        if is_blank and self._schema.columns[j].unticked is not None:
+            value = self._schema.columns[j].unticked
         if _is_missing(value):
             raise ValueError(
                 f"The answer for {feature!r} is {value!r}. If there is none, use skip."

@@ -13,7 +13,7 @@ _EVENT_WORDS = {
 }
 _TIME_WORDS = {
     *("time", "duration", "survival", "surv", "followup", "follow", "fu", "tenure", "t", "tte"),
-    *("futime", "stime", "survtime", "rfstime", "lenfol"),
+    *("futime", "stime", "survtime", "rfstime", "rtime", "dtime", "lenfol"),
     *("day", "days", "week", "weeks", "month", "months", "year", "years"),
 }
 _OTHER_WORDS = {"to", "in", "of", "until", "up", "last", "overall", "os", "pfs", "dfs", "rfs"}

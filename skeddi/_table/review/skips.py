@@ -16,7 +16,10 @@ MAX_CODES = 12  # whole numbers that may stand for levels, in a named column
 MAX_UNNAMED_CODES = 3
 MIN_LEVEL_ROWS = 3
 MIN_ROWS = 10  # in all the skipped levels
-SLIPS = 0.025  # how often a skipped level may have a value, over how often the best filled one has
+# A skipped level may have a value by a slip: in this share of the rows that would else have one,
+SLIPS = 0.005
+FEW_SLIPS = 3  # or in this many rows, if they are under
+FEW_SLIPS_SHARE = 0.03
 MIN_SURPRISE = 18  # nats: how improbable the blanks must be, at the other levels' rate
 # A small group that lacks what many others lack too was just not measured.
 MIN_SHARE_OF_ROWS = 0.05
@@ -85,8 +88,9 @@ def _skips(
     members = (x == levels[:, None]).astype(np.float32)  # (levels, rows)
     sizes = members.sum(1, keepdims=True)
     n_blank = members @ blank  # (levels, gappy columns)
-    filled = 1 - n_blank / sizes
-    skipped = (filled <= SLIPS * filled.max(0)) & (sizes >= MIN_LEVEL_ROWS)
+    n_expected = sizes * (1 - n_blank / sizes).max(0)  # at the rate of the best filled level
+    n_slips = np.maximum(SLIPS * n_expected, np.minimum(FEW_SLIPS, FEW_SLIPS_SHARE * n_expected))
+    skipped = (sizes - n_blank <= n_slips) & (sizes >= MIN_LEVEL_ROWS)
     if condition.unticked is not None:  # a tick beside a blank says "not known" or "not measured"
         skipped[levels != condition.read(pd.Series([None]))[0]] = False
     n_rows = (sizes * skipped).sum(0)

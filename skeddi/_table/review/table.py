@@ -55,7 +55,7 @@ def review(
         sample = _sample(values)
         findings += find_names(table, schema, values, declared, targets)
         findings += _of_skips(schema, sample, declared, time)
-        schema = _with_computed(schema, sample, declared, time)
+        schema = _with_computed(schema, sample, declared, time, asks=bool(targets))
     findings += review_target(targets, declared)
     if findings:
         raise refusal(findings, declared, "fitted")
@@ -169,8 +169,9 @@ def _of_skips(
 
 
 def _with_computed(
-    schema: Schema, values: np.ndarray, declared: Declarations, time: int | None
+    schema: Schema, values: np.ndarray, declared: Declarations, time: int | None, *, asks: bool
 ) -> Schema:
+    """Whoever `asks` for such a column cannot know whether its sources have gaps."""
     columns = list(schema.columns)
     gappy = _gappy(schema, values, declared.conditional)
     for slot, sources in find_computed(schema.modelled_columns, values, gappy).items():
@@ -178,11 +179,12 @@ def _with_computed(
         if j in declared.as_is or j == time:
             continue
         positions = tuple(schema.modelled[sources].tolist())
-        note = (
-            f"computed around the gaps of {listing(schema.names[k] for k in positions)}, so no "
-            "evidence in the rows that have such a gap"
-        )
-        columns[j] = replace(columns[j], computed_from=positions, notes=(*columns[j].notes, note))
+        cause = f"computed around the gaps of {listing(schema.names[k] for k in positions)}"
+        if asks:
+            columns[j] = Column(schema.names[j], "passthrough", notes=(cause,))
+        else:
+            notes = (*columns[j].notes, f"{cause}, so no evidence in the rows that have such a gap")
+            columns[j] = replace(columns[j], computed_from=positions, notes=notes)
     return Schema(tuple(columns), schema.named)
 
 

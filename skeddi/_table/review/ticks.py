@@ -12,8 +12,8 @@ from skeddi._utils.messages import listing
 
 MIN_ROWS = 20
 MIN_CELLS = 3  # marked, and blank
-CLEAR_EXCESS = 0.25  # the share of rows, beyond the usual gaps, that a clear tick box leaves blank
-MOSTLY = 0.5
+CLEARLY_BLANK = 0.3  # the least share of blanks in a clear tick box
+MOSTLY_BLANK = 0.5  # that share in a first chunk
 _ONLY_TICKS = {"x", "✓", "✔", "☑", "checked", "ticked", "selected"}
 _AFFIRMATIONS = {"yes", "y", "true", "on", "1"}  # a constant column may hold these too
 
@@ -42,8 +42,8 @@ def review_mark(
     often_blank = blank.mean() > usual_share + max(0.05, 3 * standard_error)
     affirms = text in _AFFIRMATIONS or (isinstance(mark, Real) and mark == 1)
     repeats_the_name = isinstance(mark, str) and len(text) > 2 and text in spelling(name)
-    excess = MOSTLY if streaming else CLEAR_EXCESS * (1 - usual_share)
-    if often_blank and blank.mean() > usual_share + excess and (affirms or repeats_the_name):
+    is_clear = often_blank and blank.mean() > (MOSTLY_BLANK if streaming else CLEARLY_BLANK)
+    if is_clear and (affirms or repeats_the_name):
         return True
     could_be_a_choice = isinstance(mark, str) or (isinstance(mark, Real) and mark in range(2, 30))
     is_unclear = often_blank and could_be_a_choice and (~blank).sum() >= MIN_CELLS

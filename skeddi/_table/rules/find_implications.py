@@ -112,12 +112,15 @@ class _Screen:
 
 
 def find_implications(
-    values: np.ndarray, n_levels: Sequence[int], others: Sequence[Rule]
+    values: np.ndarray, n_levels: Sequence[int], others: Sequence[Rule], skipped: np.ndarray
 ) -> list[Rule]:
-    """Between the columns that share none of the `others`. Each pair is taken one way round."""
+    """Between the columns that share none of the `others`, and are no (columns, columns) `skipped`.
+
+    Each pair is taken one way round.
+    """
     columns = [_Column(j, x, n_levels[j]) for j, x in enumerate(values[:MAX_ROWS].T)]
     screen = _Screen(columns)
-    related = np.eye(len(columns), dtype=bool)
+    related = np.eye(len(columns), dtype=bool) | skipped
     for rule in others:
         related[np.ix_(rule.columns, rule.columns)] = True
     found = list[Rule]()

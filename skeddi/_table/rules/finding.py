@@ -9,7 +9,7 @@ from skeddi._table.columns import NUMERIC_KINDS, Column
 from skeddi._table.rules.base import Rule
 from skeddi._table.rules.book import RuleBook, share_broken
 from skeddi._table.rules.find_formulas import MIN_ROWS, SLIPS, find_formulas
-from skeddi._table.rules.find_implications import find_implications
+from skeddi._table.rules.find_implications import MAX_LEVELS, find_implications
 from skeddi._table.rules.find_lookups import find_lookups
 from skeddi._table.rules.find_one_hot import find_one_hot
 from skeddi._table.rules.formulas import Sum
@@ -32,7 +32,23 @@ def find_relations(
     pairs = {frozenset(rule.columns.tolist()) for rule in (*blocks, *formulas)}
     n_levels = [len(column.levels) for column in columns]
     whole = [*blocks, *formulas, *find_lookups(values, n_levels, pairs)]
-    return [*whole, *find_implications(values, n_levels, whole)]
+    return [*whole, *find_implications(values, n_levels, whole, _on_one_scale(columns))]
+
+
+def _on_one_scale(columns: Sequence[Column]) -> np.ndarray:
+    """(columns, columns): the pairs that share three or more levels, as rating items do.
+
+    Such items fade into one another, and text does not show in what order.
+    """
+    owners: dict[object, list[int]] = {}
+    for j, column in enumerate(columns):
+        for level in column.levels[:MAX_LEVELS]:
+            owners.setdefault(level, []).append(j)
+    n_shared = np.zeros((len(columns), len(columns)), np.int8)
+    for sharing in owners.values():
+        n_shared[np.ix_(sharing, sharing)] += 1
+    is_text = np.array([all(isinstance(level, str) for level in c.levels) for c in columns])
+    return np.asarray((n_shared >= 3) & is_text & is_text[:, None])
 
 
 def _with_zeros(formula: Sum, values: np.ndarray, absent: np.ndarray) -> Sum:
