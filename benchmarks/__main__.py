@@ -22,7 +22,7 @@ from benchmarks import (
 )
 from benchmarks.panels import PANELS
 from benchmarks.runs import Run, read
-from benchmarks.tables import BUNDLED, FILES
+from benchmarks.tables import BUNDLED, FILES, INVENTORIES
 
 COMMANDS: dict[str, dict[str, Any]] = {
     "imputation": imputation.PARTS,
@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=Path("results"), help="where results are saved")
     parser.add_argument("--resume", action="store_true", help="keep the results saved in --out")
     parser.add_argument(
-        "--tables", nargs="+", choices=[*FILES, *BUNDLED, *PANELS], help="only these"
+        "--tables", nargs="+", choices=[*FILES, *INVENTORIES, *BUNDLED, *PANELS], help="only these"
     )
     parser.add_argument("--parts", nargs="+", help="only these parts of the command")
     parser.add_argument("--methods", nargs="+", help="only these methods; prints no summary")

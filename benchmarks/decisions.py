@@ -60,7 +60,7 @@ def _peers(table: Table, split: int) -> dict[str, Any]:
 def _skeddi(run: Run, table: Table, split: int) -> dict[str, Any]:
     (_, X_test, y, y_test), selector = table.split(split), run.selector(table, split)[0]
     costs = [with_setting(selector, y, *s).total_cost(X_test, y_test) for s in SETTINGS]
-    return {"skeddi": costs, "realised": selector._fitted.policy.realised}
+    return {"skeddi": costs}
 
 
 def run_costs(run: Run) -> None:

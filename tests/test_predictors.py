@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import entr, expit, ndtri, softmax
+from skeddi._acquisition.logistic_gain import logistic_gain
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeRegressor
 
 from skeddi import EDDISelector
-from skeddi._acquisition.logistic_gain import logistic_gain
 from skeddi._io.models import policy_state, read_policy
 from skeddi._model.gaussian import Gaussian
 from skeddi._predictors.base import TargetPredictor

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from skeddi._acquisition.base import Step
-from skeddi._acquisition.risk import Risk
+from skeddi._acquisition.risk import Risk, SquaredRisk
 
 
 class Belief(NamedTuple):
     risk: Risk
-    p: np.ndarray  # (rows, classes), or (rows, bins) for a number
+    p: np.ndarray  # (rows, classes), or for a number (rows, 1), its variance
 
 
 def beliefs_at(step: Step) -> list[Belief]:
@@ -24,4 +24,6 @@ def beliefs_at(step: Step) -> list[Belief]:
 def _probabilities(step: Step) -> np.ndarray:
     """The targets side by side, since a step keeps one array for each function."""
     policy = step.policy
+    if isinstance(step.params["risks"][0], SquaredRisk):
+        return policy.deviations(step.values) ** 2
     return np.hstack(policy.predictor.probabilities(policy.network, step.values))

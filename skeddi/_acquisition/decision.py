@@ -16,22 +16,28 @@ a row expects to save, over deciding now,
 
 and the question has
 
-    profit = by asking - its price
-    value  = max(0, by asking - by skipping)
+    profit  = by asking - its price
+    value   = max(0, by asking - by skipping)
+    urgency = the factor on all prices at which its profit would be 0
+
+This one estimate serves both rules. Under `error_costs` a row goes on while some profit is
+positive, and under `mean_budget` while some urgency is above the level that meets the budget.
+
+Without `error_costs` every error costs the same, so it matters little what an answer is about. The
+first question is then summed up by its gain, as a follow-up is, which is far quicker.
 
 With several targets, R and S are sums over them. In the shapes below, "listed" is the questions of
-the shortlist, and a number's bins stand for its "classes".
+the shortlist, and a number has its variance in place of "classes".
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from skeddi._acquisition.base import Step
-from skeddi._acquisition.beliefs import Belief, beliefs_at
-from skeddi._acquisition.follow_ups import HORIZON, FollowUps
-from skeddi._acquisition.outcomes import outcomes
+from skeddi._acquisition.beliefs import beliefs_at
+from skeddi._acquisition.follow_ups import HORIZON, OVERLAP, FollowUps
+from skeddi._acquisition.look_ahead import look_ahead
 from skeddi._acquisition.risk import Risk, SquaredRisk
 from skeddi._acquisition.shortlist import Shortlist
 from skeddi._utils.chunks import row_chunks
@@ -40,11 +46,11 @@ from skeddi._utils.chunks import row_chunks
 SHORTLIST = 8
 LONG_SHORTLIST = 24  # where a gain may be about the wrong classes, or the wrong target
 MARGIN = 0.05  # of a price, by which profit must overrule the rate
-MIN_POWER = 0.4  # on the likelihoods of the answers; 1 leaves them as they are
-MAX_POWER = 1.4
+UNCERTAINTY_WEIGHT = 1e-3  # orders the urgency of rows whose decision no answer can change
 
+N_NEWTON_STEPS = 4
 CHUNK_FLOATS = 8_000_000
-USUAL_ANSWERS = 16  # of a question, to size the chunks
+USUAL_ANSWERS = 32  # of a question, to size the chunks
 LARGEST = 1e30  # fits in float32, as the rate of a free question would not
 
 
@@ -53,18 +59,20 @@ class Appraisal(NamedTuple):
 
     value: np.ndarray  # how much the answer lowers the expected total cost from here on
     profit: np.ndarray  # of asking it and going on at will, over deciding now, less all prices
+    urgency: np.ndarray  # what that saves for each unit of price, with the follow-up best for this
     rank: np.ndarray  # the highest is asked
 
 
 class _Evidence(NamedTuple):
     """What the listed questions tell about one target.
 
-    A question's *indirect* evidence is that of its unmet prerequisites, and what planning expects
-    to follow it. It is known only by its amount, and is not looked ahead to.
+    A question's *indirect* evidence is known only by its amount, and is not looked ahead to. It is
+    that of its unmet prerequisites, and what planning expects to follow it.
     """
 
     risk: Risk
-    prior: np.ndarray  # (rows, listed, classes) p
+    prior: np.ndarray  # (rows, 1, classes) p
+    chance: np.ndarray  # (rows, listed, answers) P(a)
     posterior: np.ndarray  # (rows, listed, answers, classes) p_a
     uncertainty_removed: np.ndarray  # (rows, listed) by the answer and the indirect evidence
     strength: np.ndarray  # (rows, listed) of both
@@ -72,7 +80,7 @@ class _Evidence(NamedTuple):
 
 
 def appraisal(step: Step) -> Appraisal:
-    """The step keeps it, since both a stopping rule and the strategy ask for it."""
+    """The step keeps it, since the stopping rules and the strategy all ask for it."""
     return Appraisal(*np.moveaxis(step.now(_appraise_shortlist), 1, 0))
 
 
@@ -82,17 +90,21 @@ def values(step: Step) -> np.ndarray:
     return _appraise_best(step, n_questions)[:, 0]
 
 
+def _looks_ahead(step: Step) -> bool:
+    return step.params.get("error_costs") is not None
+
+
 def _appraise_shortlist(step: Step) -> np.ndarray:
     (risk, p), *other_targets = beliefs_at(step)
     is_simple = not other_targets and (p.shape[1] == 2 or isinstance(risk, SquaredRisk))
-    n_questions = step.allowed.shape[1]
-    return _appraise_best(step, min(n_questions, SHORTLIST if is_simple else LONG_SHORTLIST))
+    n_listed = LONG_SHORTLIST if _looks_ahead(step) and not is_simple else SHORTLIST
+    return _appraise_best(step, min(step.allowed.shape[1], n_listed))
 
 
 def _appraise_best(step: Step, n_listed: int) -> np.ndarray:
-    """(rows, 3, questions): the fields of an `Appraisal`, as one array that a step can keep."""
+    """(rows, 4, questions): the fields of an `Appraisal`, as one array that a step can keep."""
     floats_per_answer = sum(3 * p.shape[1] + 6 * HORIZON for _, p in beliefs_at(step))
-    floats_per_row = n_listed * USUAL_ANSWERS * floats_per_answer
+    floats_per_row = n_listed * (USUAL_ANSWERS if _looks_ahead(step) else 1) * floats_per_answer
     chunks = row_chunks(len(step.rows), max(1, CHUNK_FLOATS // floats_per_row))
     if len(chunks) > 1:
         return np.concatenate([_appraise_best(step.subset(rows), n_listed) for rows in chunks])
@@ -107,77 +119,47 @@ def _appraise_best(step: Step, n_listed: int) -> np.ndarray:
 
 def _appraise(step: Step, shortlist: Shortlist) -> Appraisal:
     """The formulas at the top of this file, as (rows, listed) arrays."""
-    chance, targets = _look_ahead(step, shortlist)
+    targets = _evidence_of_targets(step, shortlist)
     prices = shortlist.take(step.prices)
     rates = _rates(targets, prices) * shortlist.allowed
 
     follow_ups = FollowUps.of(shortlist, rates)
     follow_up_prices = follow_ups.prices(step, shortlist)
-    by_asking = _saved_by_asking(chance, targets, follow_ups, follow_up_prices)
+    chance, savings = _savings(targets, follow_ups)
+    by_asking = (chance * (savings - follow_up_prices[:, :, None]).max(3)).sum(2)
     by_skipping = _saved_by_skipping(targets, follow_ups, follow_up_prices)
 
     value = (by_asking - by_skipping).clip(min=0)
     profit = by_asking - prices
+    urgency = _break_even(chance, savings, prices, follow_up_prices) + UNCERTAINTY_WEIGHT * rates
     rank = _rank(_rounded(rates), np.where(shortlist.allowed, profit, -np.inf), prices)
-    return Appraisal(value, profit, rank)
+    return Appraisal(value, profit, urgency, rank)
 
 
-def _look_ahead(step: Step, shortlist: Shortlist) -> tuple[np.ndarray, list[_Evidence]]:
-    """The (rows, listed, answers) chances P(a), and what the answers tell about each target."""
+def _evidence_of_targets(step: Step, shortlist: Shortlist) -> list[_Evidence]:
     beliefs = beliefs_at(step)
-    chance, posteriors = outcomes(step.policy, step.values, shortlist.questions, shortlist.allowed)
-    gains = shortlist.take(step.gains)
-    if len(beliefs) == 1:  # the gains of several targets are known only as a sum
-        trusted_gains = gains * step.policy.realised
-        chance, posterior = _aligned(chance, posteriors[0], beliefs[0], trusted_gains)
-        posteriors = [posterior]
-    indirect_gains = (shortlist.take(step.promise) - gains) / len(beliefs)
-    targets = [
-        _evidence(belief.risk, chance, posterior, indirect_gains, shortlist.allowed)
-        for belief, posterior in zip(beliefs, posteriors, strict=True)
+    nats = shortlist.take(step.promise)
+    if _looks_ahead(step):
+        found = look_ahead(step, shortlist, beliefs)
+        outcomes = [(chance.cpu().numpy(), after.cpu().numpy()) for chance, after in found]
+        nats = nats - shortlist.take(step.gains)
+    else:  # one answer that says nothing, and all the evidence is indirect
+        outcomes = [(np.ones((*nats.shape, 1)), p[:, None, None]) for _, p in beliefs]
+    about_each = nats / len(beliefs)  # the gains of several targets are known only together
+    return [
+        _evidence(risk, p[:, None], chance, posterior, about_each, shortlist.allowed)
+        for (risk, p), (chance, posterior) in zip(beliefs, outcomes, strict=True)
     ]
-    return chance, targets
-
-
-def _aligned(
-    chance: np.ndarray, posterior: np.ndarray, belief: Belief, gains: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The networks' chances and posteriors, made to agree with the selector's `belief`.
-
-    Their likelihoods P(a | y) update that belief by Bayes' rule. They are first sharpened or
-    softened to give about these `gains`, which are steadier than the networks' own. Weak evidence
-    grows with the square of a power on its likelihood.
-    """
-    prior = _prior(chance, posterior)
-    prior_entropy = entr(prior).sum(-1)
-    posterior_entropy = (chance * entr(posterior).sum(-1)).sum(2)
-    information = (prior_entropy - posterior_entropy).clip(min=0)
-    power = np.sqrt((gains + 1e-6) / (information + 1e-6)).clip(MIN_POWER, MAX_POWER)
-
-    # (rows, listed, answers, classes). P(a | y) = P(a) p_a(y) / p(y).
-    ratios = (posterior + 1e-30) / (prior[:, :, None] + 1e-30)
-    likelihood = chance[..., None] * ratios ** power[..., None, None]
-    likelihood = likelihood / likelihood.sum(2, keepdims=True)
-    joint = likelihood * belief.p[:, None, None]
-
-    new_chance = joint.sum(3)
-    new_posterior = joint / (new_chance[..., None] + 1e-300)
-    return new_chance, new_posterior
-
-
-def _prior(chance: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-    """(rows, listed, classes): p = sum over a of P(a) p_a."""
-    return np.asarray((chance[..., None] * posterior).sum(2))
 
 
 def _evidence(
     risk: Risk,
+    prior: np.ndarray,
     chance: np.ndarray,
     posterior: np.ndarray,
     indirect_gains: np.ndarray,
     allowed: np.ndarray,
 ) -> _Evidence:
-    prior = _prior(chance, posterior)
     # (rows, listed)
     uncertainty = risk.uncertainty(prior)
     uncertainty_left = (chance * risk.uncertainty(posterior)).sum(2)
@@ -187,6 +169,7 @@ def _evidence(
     return _Evidence(
         risk,
         prior,
+        chance,
         posterior,
         uncertainty_removed=uncertainty * share.clip(0, 1) * allowed,
         strength=risk.strength(prior, share) * allowed,
@@ -202,22 +185,39 @@ def _rates(targets: list[_Evidence], prices: np.ndarray) -> np.ndarray:
     return np.asarray(removed / prices.clip(min=1e-100))
 
 
-def _saved_by_asking(
-    chance: np.ndarray,
-    targets: list[_Evidence],
-    follow_ups: FollowUps,
-    follow_up_prices: np.ndarray,
-) -> np.ndarray:
-    """(rows, listed): R(p) + sum over a of P(a) max over f of [S(p_a, f) - c(f) - R(p_a)]."""
-    cost_now = sum(target.risk.expected(target.prior) for target in targets)
-    net = -follow_up_prices[:, :, None]  # (rows, listed, answers, follow-ups)
-    for target in targets:
+def _savings(targets: list[_Evidence], follow_ups: FollowUps) -> tuple[np.ndarray, np.ndarray]:
+    """P(a), and the (rows, listed, answers, follow-ups) savings R(p) - R(p_a) + S(p_a, f).
+
+    Several targets have answers of their own, so theirs are averaged into one answer and added up.
+    """
+    by_target = []
+    for risk, prior, chance, posterior, _, strength, indirect_strength in targets:
         # Indirect evidence comes with the question, whichever follow-up is chosen.
-        strengths = follow_ups.strengths(target.strength) + target.indirect_strength[..., None]
-        saving = target.risk.saving(target.posterior, strengths[:, :, None])
-        cost_after = target.risk.expected(target.posterior)
-        net = net + saving - cost_after[..., None]
-    return np.asarray(cost_now + (chance * net.max(3)).sum(2))
+        strengths = OVERLAP * follow_ups.strengths(strength) + indirect_strength[..., None]
+        by_answer = risk.expected(prior)[..., None] - risk.expected(posterior)
+        savings = by_answer[..., None] + risk.saving(posterior, strengths[:, :, None])
+        if len(targets) == 1:
+            return chance, savings
+        by_target.append((chance[..., None] * savings).sum(2, keepdims=True))
+    total = np.sum(by_target, 0)
+    return np.ones(total.shape[:3]), total
+
+
+def _break_even(
+    chance: np.ndarray, savings: np.ndarray, prices: np.ndarray, follow_up_prices: np.ndarray
+) -> np.ndarray:
+    """(rows, listed): the highest ratio of what is saved to what is paid (Dinkelbach, 1967).
+
+    Each step takes the best follow-ups at the prices times the ratio so far.
+    """
+    later = np.broadcast_to(follow_up_prices[:, :, None], savings.shape)
+    ratio = np.zeros(prices.shape)
+    for _ in range(N_NEWTON_STEPS):
+        best = (savings - ratio[..., None, None] * later).argmax(3)[..., None]
+        saved = (chance * np.take_along_axis(savings, best, 3)[..., 0]).sum(2)
+        paid = prices + (chance * np.take_along_axis(later, best, 3)[..., 0]).sum(2)
+        ratio = (saved / paid.clip(min=1e-100)).clip(0, LARGEST)
+    return ratio
 
 
 def _saved_by_skipping(

@@ -8,6 +8,8 @@ the best few questions are *later* ones, and the follow-ups are, in this order:
 - each later question alone.
 """
 
+# They are part of the stored format.
+import os
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,7 +18,7 @@ import numpy as np
 from skeddi._acquisition.base import Step
 from skeddi._acquisition.shortlist import Shortlist
 
-# They are part of the stored format.
+OVERLAP = float(os.environ.get('OV',.7))  # what is left of a question's strength for each one before it, as they repeat
 HORIZON = 8  # questions that may follow the first
 LATER_PRICE = 0.8  # the share of a later question's price that is paid, since a row may stop first
 
@@ -38,9 +40,10 @@ class FollowUps:
         return cls(later, is_another & allowed[:, None])
 
     def strengths(self, of_questions: np.ndarray) -> np.ndarray:
-        """(rows, listed, follow-ups), from (rows, listed). Independent evidence adds up."""
+        """(rows, listed, follow-ups), from (rows, listed), as they add up."""
         each = self._of_later(of_questions)
-        return _by_follow_up(in_turn=each, alone=each)
+        n_before = (self.may_follow.cumsum(2) - 1).clip(min=0)
+        return _by_follow_up(in_turn=each * OVERLAP**n_before, alone=each)
 
     def prices(self, step: Step, shortlist: Shortlist) -> np.ndarray:
         """(rows, listed, follow-ups): what each adds to the price of the first question.

@@ -1,4 +1,4 @@
-"""The paper's two information rewards, computed from the model."""
+"""The paper's two information rewards, computed from the networks."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from skeddi._acquisition.base import AcquisitionFunction, Step
-from skeddi._acquisition.logistic_gain import mixed_gain
 from skeddi._acquisition.policy import Noise
 from skeddi._model.partial_vae import PartialVAE, entropy, gaussian_kl
-from skeddi._predictors.base import TargetPredictor
+from skeddi._predictors.network import NetworkPredictor
 from skeddi._utils.chunks import row_chunks
 
 MAX_EXACT_BINS = 32
@@ -42,15 +41,11 @@ class ExactGain(AcquisitionFunction):
 
 
 class PredictiveGain(ExactGain):
+    """The networks' part of Eq. 6. See `look_ahead.py`."""
+
     def gains(self, values: Tensor) -> Tensor:
-        policy, questions = self.policy, self.policy.questions.features
-        predictor = policy.look_ahead_predictor
-        gains = predictive_gain(policy.network, predictor, values, questions, policy.noise)
-        return (
-            mixed_gain(gains, policy, values)
-            if policy.look_ahead in ("mixed", "ensemble")
-            else gains
-        )
+        policy = self.policy
+        return predictive_gain(policy.network, values, policy.questions.features, policy.noise)
 
 
 def _bin_means(network: PartialVAE, column: int) -> Tensor:
@@ -58,25 +53,24 @@ def _bin_means(network: PartialVAE, column: int) -> Tensor:
     return network.layout.tensor(marginals.means[marginals.bins(column)])
 
 
-def _draw(network: PartialVAE, column: int, p: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean of a bin drawn from each of the (bins, draws) distributions, and its embedding."""
+def _draw(network: PartialVAE, column: int, p: Tensor, uniform: Tensor) -> Tensor:
+    """The embedding of a bin that is drawn from each of the (bins, draws) distributions."""
     bins, inverse = (p.cumsum(0) < uniform).sum(0).clamp(max=len(p) - 1).unique(return_inverse=True)
     means = _bin_means(network, column)[bins]
     embeddings = network.embed_entries(torch.full_like(bins, column), means)
-    return means[inverse], embeddings.index_select(1, inverse)
+    return embeddings.index_select(1, inverse)
 
 
 def predictive_gain(
     network: PartialVAE,
-    predictor: TargetPredictor,
     values: Tensor,
     questions: Sequence[np.ndarray],
     noise: Noise,
 ) -> Tensor:
     """Eq. 6 by look-ahead: the expected KL from the prediction with an answer to their average.
 
-    That is the mutual information of the answer and the target, so it is never negative. `network`
-    says which answers are likely. The expectation is a sum over a column's bins; for a group, or a
+    That is the mutual information of the answer and the target, so it is never negative. The
+    expectation is a sum over a column's bins; for a group, or a
     column of many levels, it is an average over joint draws. The gains of several targets add up.
     """
     gains = values.new_zeros(len(values), len(questions), dtype=network.layout.dtype)
@@ -84,31 +78,32 @@ def predictive_gain(
     for start in range(0, len(exact), 64):
         some = exact[start : start + 64]
         columns = [int(questions[q][0]) for q in some]
-        summed = _summed_gain(network, predictor, values, columns)
+        summed = _summed_gain(network, values, columns)
         gains[:, some] = summed * values[:, columns].isnan()
     for q in set(range(len(questions))) - set(exact):
         unanswered = values[:, questions[q]].isnan().any(1).nonzero()[:, 0]
         for rows in unanswered.split(network.rows_per_pass(len(noise.uniform))):
             if len(rows):
-                for p in after_drawn_answers(network, predictor, values[rows], questions[q], noise):
+                for p in after_drawn_answers(network, values[rows], questions[q], noise):
                     p = p.movedim(-1, 0).to(gains.dtype)
                     gains[rows, q] += entropy(p.mean(2)) - entropy(p).mean(1)
     return gains.clamp(min=0)
 
 
 def _summed_gain(
-    network: PartialVAE, predictor: TargetPredictor, values: Tensor, columns: list[int]
+    network: PartialVAE, values: Tensor, columns: list[int]
 ) -> Tensor:
     layout, n_bins = network.layout, network.layout.marginals.n_bins
     owner = layout.tensor(np.repeat(range(len(columns)), n_bins[columns]))
     means = torch.cat([_bin_means(network, column) for column in columns])
     answers = layout.tensor(np.array(columns))[owner], means
-    hidden = network.hidden(network.embed(values))
+    embedding = network.embed(values)
+    hidden = network.hidden(embedding)
     chance = torch.cat([network.column_probabilities(hidden, column) for column in columns]).T
     gains = chance.new_zeros(len(values), len(columns))
     size = max(1, CHUNK_FLOATS // (len(owner) * max(8, int(n_bins[layout.targets].sum()))))
     for rows in row_chunks(len(values), size):
-        for p in predictor.predict_proba_after(values[rows], *answers):
+        for p in NetworkPredictor(network).after(embedding[:, rows], *answers):
             p = p.movedim(-1, 0).to(chance.dtype)
             average = p.new_zeros(*p.shape[:2], len(columns)).index_add_(2, owner, p * chance[rows])
             gains[rows] += entropy(average).index_add_(1, owner, -entropy(p) * chance[rows])
@@ -117,7 +112,6 @@ def _summed_gain(
 
 def after_drawn_answers(
     network: PartialVAE,
-    predictor: TargetPredictor,
     values: Tensor,
     features: np.ndarray,
     noise: Noise,
@@ -128,11 +122,11 @@ def after_drawn_answers(
     values = values.repeat_interleave(n_samples, 0)
     for column in features.tolist():
         p = network.column_probabilities(network.hidden(embedding), column)
-        drawn, added = _draw(network, column, p, noise.uniform[:, column].repeat(n_rows))
+        added = _draw(network, column, p, noise.uniform[:, column].repeat(n_rows))
         unknown = values[:, column].isnan()
         embedding += added * unknown[:, None]
-        values[unknown, column] = drawn[unknown]
-    return [p.unflatten(0, (n_rows, n_samples)) for p in predictor.predict_proba(values)]
+    found = NetworkPredictor(network).read_out(embedding)
+    return [p.T.unflatten(0, (n_rows, n_samples)) for p in found]
 
 
 class LatentGain(ExactGain):
@@ -157,7 +151,7 @@ class LatentGain(ExactGain):
         def drawn(column: int) -> Tensor:
             p = network.column_logits("decoder", decoded, column)[0].softmax(0)
             p = p[: layout.marginals.n_bins[column]]
-            return _draw(network, column, p, noise.uniform[:, column].repeat(n_rows))[1]
+            return _draw(network, column, p, noise.uniform[:, column].repeat(n_rows))
 
         embedding = network.embed(values)
         mean, log_var = (part.repeat_interleave(n_samples, 1) for part in posterior(embedding))

@@ -19,9 +19,10 @@ from skeddi._acquisition.trials import Trial
 from skeddi._model.joint import JointModel
 from skeddi._model.layout import Entries
 from skeddi._model.partial_vae import PartialVAE
-from skeddi._predictors.ensemble import Ensemble
+from skeddi._predictors.base import ExactExpert, Member
+from skeddi._predictors.ensemble import MEMBERS, Ensemble
 from skeddi._predictors.network import NetworkPredictor
-from skeddi._predictors.weighing import fit_members, shrinkage
+from skeddi._predictors.weighing import Trials, shrinkage
 from skeddi._table.questions import Questions
 from skeddi._training.base import Run
 from skeddi._training.masks import TrainingRows
@@ -58,7 +59,7 @@ def _first_policy(ensemble: Ensemble, rows: TrainingRows, goal: Goal) -> Policy:
     if plan.gain_head:
         head = amortized.initial(network, plan, len(goal.questions), generator)
     order, seed = np.arange(len(goal.questions)), int(torch.randint(2**62, (), generator=generator))
-    return Policy(network, ensemble, plan.look_ahead, *goal[:2], noise, head, order, seed)
+    return Policy(network, ensemble, *goal[:2], noise, head, order, seed)
 
 
 class _Learner:
@@ -172,20 +173,34 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
     with meanwhile(run.fit_the_rest):
         run.train_with_validation(before if plan.trajectories else 1)
     learner = _Learner(replace(policy, network=run.held_out), rows)
+    exact = []
     if plan.trajectories:
         learner.distil(1 if modified else 0.25)  # planning compares small differences of gains
         if modified:
             learner.try_planning()
+        if plan.ensemble:  # the networks and the trees should learn on what these experts ask too
+            trials = Trials(run, run.fold_models(run.neutral))
+            so_far = run.model(run.neutral)
+            exact = trials.fit(so_far, _kinds(exact=True))
+            ensemble = trials.weighed(so_far, exact).to(torch.float32)
+            learner.policy = replace(learner.policy, ensemble=ensemble)
         learner.record_trajectories()
         run.train_with_validation(1 - before)
-    members = fit_members(run.provisional, run) if plan.ensemble else []
+
+    ensemble = Ensemble(policy.ensemble.networks, exact_look_ahead=plan.exact_look_ahead)
+    if plan.ensemble:
+        trials = Trials(run, run.calibrated_folds())
+        others = trials.fit(run.provisional, _kinds(exact=False))
+        ensemble = trials.weighed(run.provisional, others + exact)
     model = run.finish()
-    ensemble = Ensemble(NetworkPredictor(model.network, model), members, (), shrinkage(model, run))
+    networks = NetworkPredictor(model.network, model)
+    ensemble = replace(ensemble, networks=networks, shrinkage=shrinkage(model, run))
     policy = replace(learner.policy, network=model.network, ensemble=ensemble)
-    policy = _Learner(policy, rows).conclude()
-    if plan.trajectories:
-        policy = replace(policy, realised=Trial(run.held_out, rows).realised(policy))
-    return model, policy
+    return model, _Learner(policy, rows).conclude()
+
+
+def _kinds(*, exact: bool) -> dict[str, type[Member]]:
+    return {name: kind for name, kind in MEMBERS.items() if issubclass(kind, ExactExpert) == exact}
 
 
 def learn_for(

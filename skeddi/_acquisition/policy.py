@@ -13,13 +13,8 @@ from skeddi._model.encoders import Weights
 from skeddi._model.partial_vae import PartialVAE
 from skeddi._predictors.base import TargetPredictor
 from skeddi._predictors.ensemble import Ensemble
-from skeddi._predictors.network import NetworkPredictor
 from skeddi._predictors.wrapped import WrappedPredictor
 from skeddi._table.questions import Questions
-
-# Who values an answer: the networks alone; mixed with the logistic gain, as in format 1; or those
-# and the members that weigh enough.
-LOOK_AHEADS = ("networks", "mixed", "ensemble")
 
 
 @dataclass(frozen=True)
@@ -49,9 +44,8 @@ class GainHead:
 
 @dataclass(frozen=True)
 class Policy:
-    network: PartialVAE  # says which answers are likely
+    network: PartialVAE  # of the look-ahead and the gain head
     ensemble: Ensemble
-    look_ahead: str  # one of LOOK_AHEADS
     questions: Questions
     reward: str
     noise: Noise
@@ -60,7 +54,6 @@ class Policy:
     seed: int  # of the random strategy
     wrapped: WrappedPredictor | None = None
     planning_head: Weights | None = None  # it reads what the gain head reads
-    realised: float = 0.75  # the share of the promised evidence that held-out rows bear out
 
     def to(self, dtype: torch.dtype) -> Self:
         def cast(weights: Weights | None) -> Any:
@@ -68,7 +61,7 @@ class Policy:
 
         head = self.head and replace(self.head, weights=cast(self.head.weights))
         parts = {"network": self.network.to(dtype), "planning_head": cast(self.planning_head)}
-        return replace(self, head=head, **parts)
+        return replace(self, head=head, ensemble=self.ensemble.to(dtype), **parts)
 
     @cached_property
     def head_network(self) -> PartialVAE:
@@ -87,10 +80,3 @@ class Policy:
             return own
         mean = self.ensemble.of_targets(PredictiveDistribution.mean, features)
         return np.asarray(np.hypot(own, mean - self.wrapped.predict(features).reshape(mean.shape)))
-
-    @property
-    def look_ahead_predictor(self) -> TargetPredictor:
-        """The model whose predictions an answer is valued by."""
-        joining = self.ensemble.members if self.look_ahead == "ensemble" else ()
-        members = [m for m in joining if m.weight >= m.predictor.min_look_ahead_weight]
-        return Ensemble(NetworkPredictor(self.network), members)

@@ -1,6 +1,6 @@
 """What errors in one target are expected to cost, and what more evidence would save. NumPy only.
 
-`p` is (..., classes), or (..., bins) for a number. A *strength* is an amount of evidence that adds
+`p` is (..., classes), or for a number (..., 1), its variance. A *strength* is an amount of evidence that adds
 up over independent questions.
 """
 
@@ -99,15 +99,13 @@ class SquaredRisk(Risk):
     """A strength is a precision, in units of the present one."""
 
     cost: float  # of a unit of squared error
-    means: np.ndarray  # of the bins
 
     @property
     def n_classes(self) -> int:
-        return len(self.means)
+        return 1
 
     def expected(self, p: np.ndarray) -> np.ndarray:
-        deviations = self.means - (p @ self.means)[..., None]
-        return np.asarray(self.cost * (p * deviations**2).sum(-1))
+        return np.asarray(self.cost * p[..., 0])
 
     def uncertainty(self, p: np.ndarray) -> np.ndarray:
         return self.expected(p)

@@ -10,6 +10,7 @@ from skeddi._acquisition import constraints, stopping, strategies
 from skeddi._acquisition.amortized import AmortizedGain, PlannedGain
 from skeddi._acquisition.base import AcquisitionFunction, Constraint, Step, StoppingRule
 from skeddi._acquisition.information import ExactGain, LatentGain, PredictiveGain
+from skeddi._acquisition.look_ahead import PooledGain
 from skeddi._acquisition.policy import Policy
 from skeddi._acquisition.state import AcquisitionState
 from skeddi._table.prerequisites import Prerequisites
@@ -47,6 +48,7 @@ class Rules:
         self.heads = AmortizedGain(policy, params)
         amortized = policy.head is not None and params.get("gain_head", True)
         self.gain = self.heads if amortized else REWARDS[policy.reward](policy, params)
+        self.pooled_gain = PooledGain(self.gain)
         self.planner = PlannedGain(self.heads) if policy.planning_head else None
         self.strategy = STRATEGIES[params.get("strategy", "adaptive")](policy, params)
         kinds: list[type[StoppingRule]] = [*CONSTRAINTS, constraints.Reachable, *STOPPING_RULES]
@@ -72,7 +74,8 @@ class Rules:
 
     def step(self, state: AcquisitionState, rows: np.ndarray, cache: dict[Any, Any]) -> Step:
         allowed = np.ones((len(rows), len(self.questions)), bool)
-        return Step(self.policy, self.params, self.gain, self.planner, state, rows, allowed, cache)
+        gain = self.pooled_gain
+        return Step(self.policy, self.params, gain, self.planner, state, rows, allowed, cache)
 
     def choose(self, step: Step) -> np.ndarray:
         """Each row's best allowed question, or else the best prerequisite that can be asked now."""

@@ -4,7 +4,6 @@ import numpy as np
 
 from skeddi._acquisition.base import Step, StoppingRule
 from skeddi._acquisition.decision import appraisal
-from skeddi._acquisition.urgency import urgency
 
 
 class Confident(StoppingRule):
@@ -54,7 +53,7 @@ class Rationed(StoppingRule):
 
     def level(self, step: Step) -> np.ndarray:
         """The urgency of each row, on a logarithmic scale of whole numbers."""
-        logarithm = np.log(urgency(step) + 1e-300)
+        logarithm = np.log(appraisal(step).urgency.max(1) + 1e-300)
         return np.asarray((24 * (logarithm + 60)).clip(0, self.N_LEVELS - 1).astype(int))
 
     def stops(self, step: Step) -> np.ndarray:

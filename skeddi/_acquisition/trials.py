@@ -1,4 +1,4 @@
-"""Try a policy on held-out rows: whether planning pays, and how much of a promised gain comes true.
+"""Try on held-out rows whether planning pays.
 
 `networks` has, at k, k + n, ..., those that have not seen fold k of n.
 """
@@ -6,18 +6,14 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import entr
 
 from skeddi._acquisition.policy import Policy
 from skeddi._acquisition.rules import Rules
-from skeddi._acquisition.state import AcquisitionState
 from skeddi._acquisition.trajectories import steps_of
 from skeddi._model.partial_vae import PartialVAE
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._training.masks import TrainingRows
 
-N_AHEAD, N_STEPS = 3, 8
-PRIOR_ROWS = 200  # that it takes to outweigh the usual share
 MAX_ROWS = 500  # of each fold
 PLANNING_Z = 2.5  # standard errors by which planning must beat the greedy order
 
@@ -54,27 +50,3 @@ class Trial:
         )
         saved = greedy - own
         return bool(saved.mean() * len(saved) ** 0.5 > PLANNING_Z * saved.std())
-
-    def realised(self, policy: Policy) -> float:
-        """The factor on the strength of the best few questions that explains the fall in loss.
-
-        It is under 1 where questions repeat one another, or the model has learnt noise.
-        """
-        rules, n_rows = Rules(policy, {}), len(self.features)
-        if not n_rows:
-            return policy.realised
-        steps = steps_of(rules, self.features, N_STEPS)
-        losses, factors = self._losses(steps, N_STEPS), np.linspace(0.3, 1, 36)[:, None]
-        missed = np.zeros(len(factors))
-        for now in range(int(policy.questions.askable.sum() > N_AHEAD), N_STEPS - N_AHEAD + 1):
-            state = AcquisitionState.knowing(self.features, steps <= now)
-            step = rules.step(state, np.arange(n_rows), {})
-            is_open = policy.questions.with_any(state.unasked() & ~np.isnan(self.features))
-            best = np.argsort(-step.rates * is_open, 1)[:, :N_AHEAD]
-            found = NetworkPredictor(policy.network).probabilities(policy.network, state.values)
-            entropy = entr(np.hstack(found)).sum(1) + 1e-9
-            shares = np.take_along_axis(step.gains * is_open, best, 1) / entropy[:, None]
-            left = (1 - shares.clip(max=0.999)).prod(1) ** factors
-            missed += (1 - left) @ entropy - (losses[now] - losses[now + N_AHEAD]).sum()
-        own = float(factors[abs(missed).argmin(), 0])
-        return (n_rows * own + PRIOR_ROWS * policy.realised) / (n_rows + PRIOR_ROWS)

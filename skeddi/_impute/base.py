@@ -416,7 +416,7 @@ class BaseImputer(TableEstimator):
             "plan_": replace(
                 plan,
                 gaussian_alone=fitted.model.means_are_gaussian,
-                mixtures_kept={bag.members[0].kind: len(bag.members) for bag in fitted.model.bags},
+                mixtures_kept={bag.name: len(bag.members) for bag in fitted.model.bags},
                 equations=diagnostics.equations(fitted),
             ),
         }

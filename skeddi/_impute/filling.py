@@ -222,7 +222,7 @@ class Filler(Settler):
         for column in (j for j in self.rules.columns if not self.columns[j].levels):
             if own := self._open(domain, column, domain.values, odds):
                 cut = (
-                    torch.stack(self.model.calibration.interval(self.truncated(own), coverage), 1)
+                    torch.stack(self.truncated(own).interval(coverage), 1)
                     .cpu()
                     .numpy()
                 )

@@ -3,58 +3,47 @@
 import numpy as np
 import torch
 
-from skeddi._model.latent_classes import (
-    Bag,
-    BinnedClasses,
-    Bins,
-    GaussianClasses,
-    LatentClasses,
-    Warp,
-)
+from skeddi._model.bags import Bag, ClassMeans
+from skeddi._model.gaussian_mixtures import GaussianMixture, Warp
+from skeddi._model.latent_classes import LatentClasses
 from skeddi._model.layout import Layout
 from skeddi._utils.state import State, array, as_state, require
 
 
+def _member_state(member: ClassMeans | GaussianMixture) -> State:
+    if isinstance(member, GaussianMixture):
+        return dict(as_state(member)) | {"levels": member.levels.state()}
+    moments = {"mean": member.mean.float(), "square": member.square.float()}  # as they were fitted
+    return dict(as_state(moments)) | {"classes": member.classes.state()}
+
+
 def bag_state(bag: Bag) -> State:
-    state = as_state(bag)
-    for member, own in zip(bag.members, state["members"], strict=True):
-        if isinstance(member, BinnedClasses):  # fitted in float32, so this loses nothing
-            own |= {key: own[key].astype(np.float32) for key in ("counts", "mean", "square")}
-    return dict(state)
+    return {"members": [_member_state(member) for member in bag.members]}
 
 
-def _columns(state: State, key: str, layout: Layout) -> np.ndarray:
-    columns = array(state, key, (None,), "i")
+def _read_class_means(state: State, layout: Layout) -> ClassMeans:
+    classes = LatentClasses.from_state(state["classes"], layout)
+    shape = len(classes.sizes), layout.n_columns
+    mean, square = (layout.tensor(array(state, key, shape)) for key in ("mean", "square"))
+    return ClassMeans(classes, mean, square)
+
+
+def _read_gaussian_mixture(state: State, layout: Layout) -> GaussianMixture:
+    levels = LatentClasses.from_state(state["levels"], layout)
+    columns = array(state["warp"], "columns", (None,), "i")
     require(np.isin(columns, range(layout.n_columns)).all(), "a mixture's column")
-    return columns
-
-
-def _read_member(state: State, layout: Layout) -> LatentClasses:
-    def read(part: State, *keys: str, shape: tuple[int | None, ...]) -> list[torch.Tensor]:
-        return [layout.tensor(array(part, key, shape)) for key in keys]
-
-    column, (sizes,) = (
-        _columns(state["bins"], "column", layout),
-        read(state, "sizes", shape=(None,)),
-    )
-    bins = Bins(layout.tensor(column), *read(state["bins"], "low", "high", shape=column.shape))
-    (counts,) = read(state, "counts", shape=(n := len(sizes), len(column)))
-    require(n and (sizes > 0).all() and (counts >= 0).all(), "a mixture's count")
-    if "warp" not in state:
-        moments = read(state, "mean", "square", shape=(n, layout.n_columns))
-        return BinnedClasses(sizes, bins, counts, *moments)
-    size = len(columns := _columns(state["warp"], "columns", layout))
-    warp = Warp(layout.tensor(columns), *read(state["warp"], "origin", "bend", shape=(size,)))
-    (mean,), (covariance,) = (
-        read(state, "mean", shape=(n, size)),
-        read(state, "covariance", shape=(n, size, size)),
-    )
-    sound = size and warp.bend.all() and not torch.linalg.cholesky_ex(covariance).info.any()
-    require(sound, "a mixture's Gaussian")
-    return GaussianClasses(sizes, bins, counts, warp, mean, covariance)
+    size = len(columns)
+    origin, bend = (array(state["warp"], key, (size,)) for key in ("origin", "bend"))
+    warp = Warp(*map(layout.tensor, (columns, origin, bend)))
+    mean = layout.tensor(array(state, "mean", (len(levels.sizes), size)))
+    covariance = layout.tensor(array(state, "covariance", (len(levels.sizes), size, size)))
+    is_sound = size and bend.all() and not torch.linalg.cholesky_ex(covariance).info.any()
+    require(is_sound, "a mixture's Gaussian")
+    return GaussianMixture(levels, warp, mean, covariance)
 
 
 def read_bag(state: State, layout: Layout) -> Bag:
-    require(len(state["members"]), "the number of mixtures")
-    members = [_read_member(member, layout) for member in state["members"]]
-    return Bag(members, layout.tensor(array(state, "odds", (layout.n_columns,))))
+    members = state["members"]
+    require(len(members), "the number of mixtures")
+    read = _read_gaussian_mixture if "warp" in members[0] else _read_class_means
+    return Bag([read(member, layout) for member in members])

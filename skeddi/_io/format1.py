@@ -75,8 +75,8 @@ def upgrade(state: State) -> State:
             "stride": 1,
             "scales": _HEAD_SCALES,
         }
-        policy |= {"look_ahead": "mixed", "class_bins": fitted.pop("class_bins"), "members": []}
-        policy |= {"shrinkage": 0, "planning_head": None, "realised": 0.75}
+        policy |= {"class_bins": fitted.pop("class_bins"), "members": []}
+        policy |= {"shrinkage": 0, "planning_head": None}
         fitted |= {"target_names": None, "rehearsal": None}
         for target, stack in enumerate(policy.pop("stacks")):
             if trees := stack["trees"]:

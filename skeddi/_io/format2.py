@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skeddi._io import format2_stack
 from skeddi._io.values import decode
 from skeddi._utils.state import State
+
+WITHOUT_A_STACK = ("Flowchart", "SeqPOVAE", "NonSeqZI")
 
 
 def upgrade(state: State) -> State:
     if state["class"] == "EDDISelector":
         state = _with_former_defaults(state)
+    if state["fitted"] is not None and state["class"] not in WITHOUT_A_STACK:
+        state = state | {"fitted": format2_stack.upgrade(state["fitted"])}
     return state
 
 

@@ -12,20 +12,21 @@ import numpy as np
 import torch
 
 from skeddi._acquisition import amortized
-from skeddi._acquisition.policy import LOOK_AHEADS, GainHead, Noise, Policy
+from skeddi._acquisition.policy import GainHead, Noise, Policy
 from skeddi._acquisition.rules import REWARDS
 from skeddi._io.bags import bag_state, read_bag
 from skeddi._io.values import decode, encode
 from skeddi._model.binning import GRID, KNOTS, Marginals
-from skeddi._model.calibration import N_COVERAGES, Calibration
+from skeddi._model.calibration import Calibration
 from skeddi._model.encoders import ENCODERS, Architecture, Weights
 from skeddi._model.gaussian import Gaussian
 from skeddi._model.joint import JointModel
 from skeddi._model.jumps import Jumps
 from skeddi._model.layout import Layout
+from skeddi._model.opinions import OTHERS
 from skeddi._model.partial_vae import N_LATENT_DRAWS, PartialVAE
 from skeddi._model.support import Support
-from skeddi._predictors.ensemble import MEMBERS, Ensemble, Weighted
+from skeddi._predictors.ensemble import MEMBERS, Ensemble, TargetCalibration, Weighted
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._table.questions import Questions
 from skeddi._table.schema import Schema
@@ -98,18 +99,26 @@ def read_model(state: State, schema: Schema, device: torch.device) -> JointModel
     network = PartialVAE(design, layout, {}, layout.tensor(noise))
     require(size := len(state["weights"]["embedding.bias"]), "the number of networks")
     shapes = {name: (size, *parameter.shape) for name, parameter in network.parameters().items()}
-    calibration = {"mean_odds": (n,), "density_share": (n,), "nominal": (n, N_COVERAGES)}
-    parts = [array(state, *part) for part in calibration.items()]
-    parts += [array(state, key, (n,), "i") for key in ("draw_position", "score_group")]
-    require(sorted(parts[-2]) == list(range(n)), "the order of draws")
     return JointModel(
         network.with_weights(_weights(state["weights"], shapes, layout)),
         [Gaussian.from_state(gaussian, layout) for gaussian in state["gaussians"]],
-        Calibration(*map(layout.tensor, [*parts, array(state, "doubt", (n,))])),
+        _read_calibration(state, layout),
         _read_support(state["support"], layout),
         _read_jumps(state["jumps"], layout),
         [read_bag(bag, layout) for bag in state["bags"]],
     )
+
+
+def _read_calibration(state: State, layout: Layout) -> Calibration:
+    n = layout.n_columns
+    parts = {"log_weights": array(state, "log_weights", (n, OTHERS.start + len(state["bags"])))}
+    parts |= {key: array(state, key, (n,)) for key in ("density_share", "spread", "doubt")}
+    parts |= {key: array(state, key, (n,), "i") for key in ("draw_position", "score_group")}
+    require(sorted(parts["draw_position"]) == list(range(n)), "the order of draws")
+    power = float(state["narrowing_power"])
+    require((parts["spread"] > 0).all() and 0 <= power <= 1, "the spread")
+    tensors = {key: layout.tensor(part) for key, part in parts.items()}
+    return Calibration(**tensors, narrowing_power=power)
 
 
 def _read_jumps(state: State, layout: Layout) -> Jumps:
@@ -130,10 +139,7 @@ def _read_support(state: State, layout: Layout) -> Support:
 
 def policy_state(policy: Policy) -> State:
     head, ensemble = policy.head, policy.ensemble
-    plain = {
-        key: getattr(policy, key)
-        for key in ("look_ahead", "reward", "static_order", "seed", "realised")
-    }
+    plain = {key: getattr(policy, key) for key in ("reward", "static_order", "seed")}
     return {
         **plain,
         **as_state(policy.questions),
@@ -144,6 +150,8 @@ def policy_state(policy: Policy) -> State:
         "members": [[*member[:3], member.predictor.state()] for member in ensemble.members],
         "class_bins": [bins.tolist() for bins in ensemble.class_bins],
         "shrinkage": ensemble.shrinkage,
+        "calibration": ensemble.calibration and as_state(ensemble.calibration._asdict()),
+        "exact_look_ahead": ensemble.exact_look_ahead,
     }
 
 
@@ -157,7 +165,14 @@ def _read_ensemble(state: State, model: JointModel) -> Ensemble:
         members.append(Weighted(name, int(target), float(weight), member))
     class_bins = [np.array(bins, int) for bins in state["class_bins"]]
     require(0 <= (shrinkage := float(state["shrinkage"])) < 1, "the shrinkage")
-    ensemble = Ensemble(NetworkPredictor(model.network, model), members, class_bins, shrinkage)
+    if calibration := state["calibration"]:
+        log_weights = array(calibration, "log_weights", (layout.n_targets, len(model.expert_names)))
+        spread = array(calibration, "spread", (layout.n_targets,))
+        require((spread > 0).all(), "a target's spread")
+        calibration = TargetCalibration(layout.tensor(log_weights), layout.tensor(spread))
+    networks = NetworkPredictor(model.network, model)
+    is_exact = bool(state["exact_look_ahead"])
+    ensemble = Ensemble(networks, members, class_bins, shrinkage, calibration, is_exact)
     weights = [w for k in range(layout.n_targets) for w in ensemble.weights(k).values()]
     require(all(weight > -1e-6 for weight in weights), "a predictor's weight")
     return ensemble
@@ -173,10 +188,9 @@ def read_policy(state: State, model: JointModel) -> Policy:
     order = array(state, "static_order", (len(names),), "i")
     require(sorted(order) == list(range(len(names))), "the static order")
     require(np.isin(of_feature, order).all(), "a feature's question")
-    require(state["reward"] in REWARDS and state["look_ahead"] in LOOK_AHEADS, "the reward")
+    require(state["reward"] in REWARDS, "the reward")
     normal = array(state, "normal", (None, network.architecture.n_components))
     uniform = array(state, "uniform", (len(normal), layout.n_columns))
-    require(0 < state["realised"] <= 1, "the realised share of gains")
     planning_head = None
     if head := state["head"]:
         levels, numeric = (
@@ -194,7 +208,6 @@ def read_policy(state: State, model: JointModel) -> Policy:
     return Policy(
         network,
         _read_ensemble(state, model),
-        state["look_ahead"],
         Questions(names, costs, of_feature, known),
         state["reward"],
         Noise(layout.tensor(normal), layout.tensor(uniform)),
@@ -202,5 +215,4 @@ def read_policy(state: State, model: JointModel) -> Policy:
         order,
         int(state["seed"]),
         planning_head=planning_head,
-        realised=float(state["realised"]),
     )

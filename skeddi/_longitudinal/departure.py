@@ -9,7 +9,6 @@ from torch import Tensor
 
 from skeddi._longitudinal.process import stretch, unwarp, warp
 from skeddi._model.distribution import PredictiveDistribution
-from skeddi._model.joint import JointModel
 from skeddi._model.support import Support
 
 MAX_SKEW = 0.5  # in logarithms: a wide lognormal's mean rests on a tail that no data has shown
@@ -67,8 +66,8 @@ class Departure:
         slope = stretch(unwarp(self.center, self.floor), self.floor)
         return self.standard.deviation() * self._tensor(self.scale * slope)
 
-    def bounds(self, model: JointModel, coverage: float) -> tuple[Tensor, ...]:
-        return tuple(map(self._restored, model.calibration.interval(self._truncated, coverage)))
+    def interval(self, coverage: float) -> tuple[Tensor, ...]:
+        return tuple(map(self._restored, self._truncated.interval(coverage)))
 
     def draw(self, component: Tensor, level: Tensor) -> Tensor:
         return self._restored(self._truncated.draw(component, level))

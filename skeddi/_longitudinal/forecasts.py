@@ -29,15 +29,12 @@ class Forecast(NamedTuple):
         own = self.found.subset(self.model.layout.tensor(kept))
         return Forecast(self.rows[kept], own, self.model)
 
-    def width(self, column: int) -> np.ndarray:
-        """The deviation, times what calibration found that a 90% interval needs."""
-        nominal = min(float(self.model.calibration.nominal[column, 90]), 0.999)
-        return np.asarray(self.found.deviation().cpu().numpy() * ndtri((1 + nominal) / 2))
+    def width(self) -> np.ndarray:
+        """Half that of a 90% interval, were the distribution normal."""
+        return np.asarray(self.found.deviation().cpu().numpy() * ndtri(0.95))
 
     def bounds(self, coverage: float) -> np.ndarray:
-        if isinstance(self.found, Departure):
-            return torch.stack(self.found.bounds(self.model, coverage), 1).cpu().numpy()
-        return torch.stack(self.model.calibration.interval(self.found, coverage), 1).cpu().numpy()
+        return torch.stack(self.found.interval(coverage), 1).cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Forecaster:
             if ordered[column]:
                 rival, shared = alone[column], informed[alone[column].rows, column]
                 loses = shared.copy()
-                loses[shared] = ~(_outdoes(rival, shared, own, column) & measured[own.rows])
+                loses[shared] = ~(_outdoes(rival, shared, own) & measured[own.rows])
                 both = rival.subset(~loses), own.subset(loses[shared])
                 found[column] = [forecast for forecast in both if len(forecast.rows)]
             else:
@@ -103,10 +100,10 @@ class Forecaster:
         return Departure(forecast.found, *place, *shape, column, self.of_rows.support)
 
 
-def _outdoes(rival: Forecast, shared: np.ndarray, own: Forecast, column: int) -> np.ndarray:
+def _outdoes(rival: Forecast, shared: np.ndarray, own: Forecast) -> np.ndarray:
     """For a subject unlike all at fit, the row alone is sure and wrong. So it must also agree."""
-    width = own.width(column)
-    if (sharper := rival.width(column)[shared] < ROW_MARGIN * width).any():
+    width = own.width()
+    if (sharper := rival.width()[shared] < ROW_MARGIN * width).any():
         means = [forecast.found.mean().cpu().numpy() for forecast in (rival, own)]
         sharper &= abs(means[0][shared] - means[1]) < 2 * width
     return np.asarray(sharper)

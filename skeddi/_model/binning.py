@@ -96,12 +96,16 @@ class Marginals:
     def bins(self, column: int) -> slice:
         return slice(int(self.starts[column]), int(self.starts[column + 1]))
 
+    def edges(self, column: int) -> np.ndarray:
+        """Between a column's bins."""
+        knots = self.knots[self.bins(column)]
+        return np.asarray((knots[:-1, -1] + knots[1:, 0]) / 2)
+
     def bin_of(self, values: np.ndarray) -> np.ndarray:
         """The bin within its column of each of (rows, columns) values. A gap gets the last."""
         index = np.empty(values.shape, np.int16)
         for j in range(values.shape[1]):
-            knots = self.knots[self.bins(j)]
-            index[:, j] = np.searchsorted((knots[:-1, -1] + knots[1:, 0]) / 2, values[:, j])
+            index[:, j] = np.searchsorted(self.edges(j), values[:, j])
         return index
 
     def without_errors(self, values: np.ndarray) -> np.ndarray:

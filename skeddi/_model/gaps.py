@@ -64,6 +64,12 @@ class Gaps(PerGap):
     def value_of(self, z: Tensor) -> Tensor:
         return self.geometry.center[self.slots] + self.scale * z
 
+    def log_density(self, histogram: Tensor, x: Tensor) -> Tensor:
+        """log p(x) under (gaps, bins) probabilities."""
+        bins = self.geometry.bin_of(self.slots, x)
+        of_bin = histogram.gather(1, bins[:, None])[:, 0].clamp(min=1e-300).log()
+        return of_bin + self.geometry.log_density_in_bin(self.slots, bins, x)
+
     def past_the_range(self, z: Tensor) -> Tensor:
         """How far `z` lies beyond the observed values, on a side where the column can go on."""
         x = self.value_of(z).clamp(*self.limits.T)

@@ -87,30 +87,18 @@ class Gaussian:
         )
         return mean[:, column], variance[:, column]
 
-    def conditioned(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's conditional mean and covariance.
+    def given(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's conditional mean, and a (rows, known entries, columns) matrix E.
 
-        A known entry gets a variance of 1 and no covariances, so it explains nothing more.
+        The conditional covariance is `covariance` - E' E. It is quick where few entries are known.
         """
-        residual, prior = z[:, self.columns] - self.mean, self.covariance
-        known = (~residual.isnan()).to(z.dtype)
-        links = known[..., None] * prior
-        slopes = torch.linalg.solve(links * known[:, None] + (1 - known).diag_embed(), links)
-        left = (prior - links.mT @ slopes) * (1 - known[..., None]) * (1 - known[:, None])
-        mean = self.mean + (slopes * residual.nan_to_num()[..., None]).sum(1)
-        return mean, left + (known + 1e-10).diag_embed()
-
-    def after(
-        self, z: Tensor, columns: Tensor, answers: Tensor, target: int
-    ) -> tuple[Tensor, Tensor]:
-        """The (rows, answers) mean and variance of `target`, once a column has its answer."""
-        mean, covariance = self.conditioned(z)
-        inside, slots = (columns[:, None] == self.columns).max(1)
-        own = self.columns.tolist().index(target)
-        link = covariance[:, own, slots] * inside
-        slope = link / covariance[:, slots, slots]
-        variance = (covariance[:, own, own, None] - slope * link).clamp(min=1e-12)
-        return mean[:, own, None] + slope * (answers - mean[:, slots]), variance
+        residual = z[:, self.columns] - self.mean
+        index, factor = _factor(self._extended[1], ~residual.isnan())
+        links = _padded(self.covariance).T[index]
+        known = _padded(residual.nan_to_num()).gather(1, index)[..., None]
+        explained = torch.linalg.solve_triangular(factor, links, upper=False)
+        whitened = torch.linalg.solve_triangular(factor, known, upper=False)
+        return self.mean + (whitened * explained).sum(1), explained
 
     def moments(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """The E step: the expected first and second moments of the completed rows."""

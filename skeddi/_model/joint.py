@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skeddi._model.bags import Bag
 from skeddi._model.calibration import Calibration
 from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.gaps import Gaps
 from skeddi._model.gaussian import Gaussian, conditionals
 from skeddi._model.geometry import BinGeometry
 from skeddi._model.jumps import Jumps
-from skeddi._model.latent_classes import Bag
 from skeddi._model.layout import Layout
-from skeddi._model.opinions import Opinions
+from skeddi._model.opinions import NETWORKS, OTHERS, Opinions
 from skeddi._model.partial_vae import PartialVAE
-from skeddi._model.stack import ALL_ODDS, Stack
+from skeddi._model.stack import NO_WEIGHT, Stack
 from skeddi._model.support import Support
 from skeddi._utils.chunks import row_chunks
 from skeddi._utils.devices import default_torch
@@ -36,16 +36,32 @@ class JointModel:
     calibration: Calibration
     support: Support
     jumps: Jumps
-    bags: Sequence[Bag] = ()  # they give means, and no density
+    bags: Sequence[Bag] = ()
 
     @property
     def layout(self) -> Layout:
         return self.network.layout
 
+    def _with_bags(self, kept: list[int]) -> "JointModel":
+        experts = [*range(OTHERS.start), *(OTHERS.start + k for k in kept)]
+        log_weights = self.calibration.log_weights[:, experts]
+        calibration = replace(self.calibration, log_weights=log_weights)
+        return replace(self, calibration=calibration, bags=[self.bags[k] for k in kept])
+
     @cached_property
     def without_bags(self) -> "JointModel":
         """A quicker model, whose means are a little less close."""
-        return replace(self, bags=()) if self.bags else self
+        return self._with_bags([]) if self.bags else self
+
+    @property
+    def without_idle_bags(self) -> "JointModel":
+        has_weight = (self.calibration.log_weights[:, OTHERS] > NO_WEIGHT).any(0)
+        return self._with_bags(has_weight.nonzero()[:, 0].tolist())
+
+    @property
+    def expert_names(self) -> list[str]:
+        """In their order in the stack."""
+        return ["networks", "gaussian", *(bag.name for bag in self.bags)]
 
     @cached_property
     def geometry(self) -> list[BinGeometry]:
@@ -54,7 +70,7 @@ class JointModel:
     @cached_property
     def means_are_gaussian(self) -> bool:
         """Then the networks have no weight in any mean, and need not be run for one."""
-        alone = self.layout.ordered & (self.calibration.mean_odds == ALL_ODDS)
+        alone = self.layout.ordered & (self.calibration.log_weights[:, NETWORKS] <= NO_WEIGHT)
         return bool((alone & ~self.support.informative & (self.jumps.height == 0)).all())
 
     def bounded(self, bounds: np.ndarray) -> "JointModel":
@@ -77,36 +93,27 @@ class JointModel:
         asked = wanted.any(0)
         gaussians = [gaussian for gaussian in self.gaussians if asked[gaussian.columns].any()]
         mean, variance = conditionals(gaussians, z, asked)
-        bags = self._bag_moments(values, z, wanted)
+        bags = self.bag_moments(values, z, (wanted & self.layout.ordered).any(1))
         for geometry in self.geometry:
             rows, slots = wanted[:, geometry.block.columns].nonzero().T
             if not len(rows):
                 continue
             columns = geometry.block.columns[slots]
             p = self.network.probabilities(hidden, geometry.block, rows, slots).T
-            found = self.distribution(
-                geometry, z, rows, slots, p, mean[rows, columns], variance[rows, columns]
-            )
-            if bags is not None:
-                bag_means, bag_variances = bags[rows, columns].unbind(2)
-                odds = torch.stack([bag.odds[columns] for bag in self.bags], 1)
-                found = found.with_opinions(bag_means=bag_means, bag_variances=bag_variances)
-                found = found.with_weights(bag_odds=odds)
-            yield found
+            gaussian = mean[rows, columns], variance[rows, columns]
+            yield self.distribution(geometry, z, rows, slots, p, gaussian, bags[rows, columns])
 
     def column_distribution(self, values: Tensor, column: int) -> PredictiveDistribution:
         wanted = torch.zeros_like(values, dtype=torch.bool)
         wanted[:, column] = True
         return next(self.distributions(values, wanted))
 
-    def _bag_moments(self, values: Tensor, z: Tensor, wanted: Tensor) -> Tensor | None:
-        """(rows, columns, bags, 2) means and variances, in the rows that want a number."""
-        rows = (wanted & self.layout.ordered).any(1)
-        if not self.bags or not rows.any():
-            return None
+    def bag_moments(self, values: Tensor, z: Tensor, wanted_rows: Tensor) -> Tensor:
+        """(rows, columns, bags, 2) means and variances. In other rows they mean nothing."""
         moments = z.new_ones(*z.shape, len(self.bags), 2)
-        for k, bag in enumerate(self.bags):
-            moments[rows, :, k] = bag.predict(values[rows], z[rows])
+        if wanted_rows.any():
+            for k, bag in enumerate(self.bags):
+                moments[wanted_rows, :, k] = bag.predict(values[wanted_rows], z[wanted_rows])
         return moments
 
     def distribution(
@@ -115,22 +122,25 @@ class JointModel:
         z: Tensor,
         rows: Tensor,
         slots: Tensor,
-        p: Tensor,
-        mean: Tensor,
-        variance: Tensor,
+        network_bins: Tensor,
+        gaussian: tuple[Tensor, Tensor],
+        bags: Tensor,
     ) -> PredictiveDistribution:
-        """From the networks' (gaps, bins) probabilities, and the Gaussian model's moments."""
+        """From (gaps, bins) probabilities, a mean and a variance, and (gaps, bags, 2) of those."""
+        calibration = self.calibration
         columns = geometry.block.columns[slots]
         beyond = self.support.beyond(z, rows, columns)
         gaps = Gaps(geometry, self.support, rows, slots, beyond, self.jumps.at(z, rows, columns))
+        mean, variance = gaussian
         if self.support.trend_scale:
             mean = self._held_in(mean, variance, z, gaps)
+        opinions = Opinions(gaps, network_bins, mean, variance, *bags.unbind(2))
         stack = Stack(
-            Opinions(gaps, p, mean, variance),
-            gaussian_odds=self.calibration.mean_odds[columns],
-            density_share=self.calibration.density_share[columns],
+            opinions, calibration.log_weights[columns], calibration.density_share[columns]
         )
-        return PredictiveDistribution(stack)
+        return PredictiveDistribution(
+            stack, calibration.spread[columns], calibration.narrowing_power
+        )
 
     def _held_in(self, mean: Tensor, variance: Tensor, z: Tensor, gaps: Gaps) -> Tensor:
         """In a row like the training rows, only a close fit may lead far out of a column's range.

@@ -1,23 +1,32 @@
-"""Finite mixtures: each row belongs to one of many small classes of similar rows.
+"""Latent classes: each row belongs to one of many small classes of similar rows.
 
-A network is slow to learn that a few rows form a cluster, or that a trend differs between clusters.
-A mixture has both at once, and its conditionals are exact under every pattern of gaps.
+Every column is cut into bins, and within a class k the columns are independent:
+
+    p(x) = sum over k of p(k) prod over columns j of p(bin of x_j | k)
+
+It is the partial VAE's idea with a discrete z. A gap just drops out of the product, so every
+conditional is exact. An imputer uses it to find clusters, which a network is slow to learn. A
+classifier has latent classes within each class of y, and with one for each it is naive Bayes.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-# They are part of the stored format.
-PRIOR_ROWS = 0.3  # like the whole table's, added to each class
-MIN_SHORTLIST, SHORTLIST_WORK, MIN_LOG_SHARE = 3, 1200, -9.0
-MIN_VARIANCE = 1e-4
+from skeddi._model.layout import Layout
+from skeddi._utils.state import State, array, as_state, require
 
-CHUNK_FLOATS = 300_000
+LABEL_PRIOR_ROWS = 2  # like the whole table's, added to each label; part of the stored format
+MIN_LOGIT = -40  # below that of the likeliest class; subnormal numbers are slow
+
+
+class Smoothing(NamedTuple):
+    prior_rows: float  # like those with its label, that are added to each class
+    blur: float  # in an ordered column, a count spreads to the bin d away with the weight blur ** d
 
 
 @dataclass(frozen=True)
@@ -33,154 +42,94 @@ class Bins:
         x = values[:, self.column]
         return (x > self.low) & (x <= self.high)
 
-    def shares(self, counts: Tensor) -> Tensor:
-        """Each bin's probability in each class, from (classes, bins) counts."""
-        same = (self.column[:, None] == self.column.unique()).to(counts.dtype)
-        usual = counts.sum(0) + 0.5
-        smoothed = counts + PRIOR_ROWS * usual / (usual @ same @ same.T)
-        return smoothed / (smoothed @ same @ same.T)
+    @cached_property
+    def slot(self) -> Tensor:
+        """(bins,) the position of each one's column among those here."""
+        return self.column.unique(return_inverse=True)[1]
+
+    def totals(self, amounts: Tensor) -> Tensor:
+        """From (..., bins) to (..., the columns here)."""
+        n_columns = len(self.column.unique())
+        zeros = amounts.new_zeros(*amounts.shape[:-1], n_columns)
+        return zeros.index_add_(-1, self.slot, amounts)
+
+    def normalised(self, counts: Tensor) -> Tensor:
+        """(..., bins) shares of each column's total."""
+        return counts / self.totals(counts).index_select(-1, self.slot)
+
+    def blurred(self, counts: Tensor, blur: float) -> Tensor:
+        """(classes, bins) counts, each spread over its neighbours.
+
+        An ordered column is one whose first bin has no lower end. One of two bins is left alone.
+        """
+        if not blur:
+            return counts
+        blurred = counts.clone()
+        n_bins = self.slot.bincount()
+        starts = n_bins.cumsum(0) - n_bins
+        is_scale = (self.low[starts] < -1e299) & (n_bins > 2)
+        for size in n_bins[is_scale].unique().tolist():
+            steps = torch.arange(size, device=counts.device)
+            kernel = blur ** (steps[:, None] - steps).abs().to(counts.dtype)
+            bins = starts[is_scale & (n_bins == size), None] + steps
+            blurred[:, bins] = counts[:, bins] @ (kernel / kernel.sum(1, keepdim=True))
+        return blurred
 
 
 @dataclass(frozen=True)
-class LatentClasses(ABC):
-    """Within a class, the binned columns are independent of all others."""
-
+class LatentClasses:
     sizes: Tensor  # (classes,) in rows
+    labels: Tensor  # (classes,) the class of y of their rows, in rising order; or all 0
     bins: Bins
     counts: Tensor  # (classes, bins)
+    smoothing: Smoothing
 
-    kind: ClassVar[str]
+    def state(self) -> State:
+        """Counts that were made in float32 are stored so, which loses nothing."""
+        is_single = torch.equal(self.counts.float().double(), self.counts)
+        counts = self.counts.float() if is_single else self.counts
+        return dict(as_state(replace(self, counts=counts)))
+
+    @classmethod
+    def from_state(cls, state: State, layout: Layout) -> Self:
+        column = array(state["bins"], "column", (None,), "i")
+        in_order = (np.diff(column) >= 0).all()
+        require(in_order and np.isin(column, range(layout.n_columns)).all(), "a mixture's column")
+        ends = (array(state["bins"], key, column.shape) for key in ("low", "high"))
+        bins = Bins(layout.tensor(column), *map(layout.tensor, ends))
+        sizes = array(state, "sizes", (None,))
+        labels = array(state, "labels", sizes.shape, "i")
+        counts = array(state, "counts", (len(sizes), len(column)))
+        require(len(sizes) and (sizes > 0).all() and (counts >= 0).all(), "a mixture's count")
+        require((np.diff(labels, prepend=0) >= 0).all(), "a mixture's label")
+        smoothing = Smoothing(*map(float, state["smoothing"]))
+        require(0 < smoothing.prior_rows < np.inf and 0 <= smoothing.blur < 1, "the smoothing")
+        return cls(layout.tensor(sizes), layout.tensor(labels), bins, layout.tensor(counts), smoothing)
+
+    def to(self, dtype: torch.dtype) -> Self:
+        return replace(self, sizes=self.sizes.to(dtype), counts=self.counts.to(dtype))
 
     @cached_property
-    def _log_shares(self) -> Tensor:
-        return self.bins.shares(self.counts).log().T
+    def shares(self) -> Tensor:
+        """(classes, bins): p(bin | k). A class leans on its label's rows, and those on all rows."""
+        bins = self.bins
+        counts = bins.blurred(self.counts, self.smoothing.blur)
+        usual = bins.normalised(counts.sum(0) + 0.5)
+        if n_labels := int(self.labels.max()):
+            of_labels = counts.new_zeros(n_labels + 1, counts.shape[1])
+            of_labels.index_add_(0, self.labels, counts)
+            usual = bins.normalised(of_labels + LABEL_PRIOR_ROWS * usual)[self.labels]
+        return bins.normalised(counts + self.smoothing.prior_rows * usual)
+
+    @cached_property
+    def log_shares(self) -> Tensor:
+        return self.shares.log()
 
     def logits(self, indicators: Tensor) -> Tensor:
-        """(rows, classes), given the binned columns alone."""
-        return torch.addmm(self.sizes.log(), indicators.to(self.sizes.dtype), self._log_shares)
+        """(rows, classes): log p(k, the row's known bins), up to a constant."""
+        return torch.addmm(self.sizes.log(), indicators.to(self.sizes.dtype), self.log_shares.T)
 
-    @abstractmethod
-    def moments(self, values: Tensor, z: Tensor) -> Tensor:
-        """(2, rows, columns): the expectation of each gap's z-score, and of its square."""
-
-
-@dataclass(frozen=True)
-class BinnedClasses(LatentClasses):
-    """Latent class analysis. All columns are binned, so classes are cheap, and can be many."""
-
-    mean: Tensor  # (classes, columns) of the z-scores
-    square: Tensor
-
-    kind = "binned"
-
-    def moments(self, values: Tensor, z: Tensor) -> Tensor:
-        p = self.logits(self.bins.of(values))
-        p = (p - p.amax(1, keepdim=True)).clamp_(min=-40).softmax(1)  # subnormal numbers are slow
-        return torch.stack([p @ self.mean, p @ self.square])
-
-
-@dataclass(frozen=True)
-class Warp:
-    """t = log(1 + bend (z - origin)) / bend, which makes a skewed column nearly symmetric."""
-
-    columns: Tensor
-    origin: Tensor
-    bend: Tensor
-
-    def of(self, z: Tensor) -> Tensor:
-        return (self.bend * (z[:, self.columns] - self.origin)).clamp(min=-0.7).log1p() / self.bend
-
-    def moments(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """The first two of z where t is normal: those of a log-normal, with its tail held in."""
-        spread = (self.bend.square() * variance).clamp(max=2)
-        rise = (self.bend * mean + spread / 2).clamp(max=20).expm1()
-        z = self.origin + rise / self.bend
-        return torch.stack([z, z.square() + spread.expm1() * ((1 + rise) / self.bend).square()])
-
-
-class Memberships(NamedTuple):
-    """Pairs of a row and a class that it may belong to."""
-
-    rows: Tensor
-    classes: Tensor
-    probability: Tensor
-    gaps: list[Tensor]  # the (pairs, warped columns) means, and their variances if asked for
-
-
-@dataclass(frozen=True)
-class GaussianClasses(LatentClasses):
-    """A Gaussian mixture of the warped numeric columns. Only levels are binned."""
-
-    warp: Warp
-    mean: Tensor  # (classes, warped columns)
-    covariance: Tensor
-
-    kind = "gaussian"
-
-    @cached_property
-    def _variance(self) -> Tensor:
-        return self.covariance.diagonal(dim1=1, dim2=2).contiguous()
-
-    def _rough_log_density(self, t: Tensor) -> Tensor:
-        """(rows, classes), as if the columns were independent within a class."""
-        x, variance = t.nan_to_num(), self._variance
-        terms = [self.mean.square() / variance + variance.log(), -2 * self.mean / variance]
-        features = torch.cat([(~t.isnan()).to(t.dtype), x, x.square()], 1)
-        return features @ torch.cat([*terms, 1 / variance], 1).T / -2
-
-    def condition(self, t: Tensor, classes: Tensor, *, spread: bool) -> list[Tensor]:
-        """For rows that have a class each: the log density, and the gaps' mean and variance."""
-        observed, parts = ~t.isnan(), []
-        order = observed.sum(1).argsort(stable=True)  # so that little is padding
-        for some in order.split(max(1, CHUNK_FLOATS // t.shape[1] ** 2)):
-            own, width = classes[some], max(1, int(observed[some[-1]].sum()))
-            real, index = observed[some].to(t.dtype).sort(dim=1, descending=True, stable=True)
-            real, index = real[:, :width], index[:, :width]
-            rows = (own[:, None] * t.shape[1] + index).flatten()
-            links = self.covariance.flatten(0, 1).index_select(0, rows).view(len(own), width, -1)
-            known = links.mul_(real[..., None]).gather(2, index[:, None].expand(-1, width, -1))
-            known.mul_(real[:, None]).diagonal(dim1=1, dim2=2).add_(1 - real)
-            factor, mean = torch.linalg.cholesky_ex(known.mT).L, self.mean[own]
-            residual = (t[some] - mean).nan_to_num().gather(1, index)[..., None]
-            weights = torch.cholesky_solve(residual, factor)
-            density = (weights * residual).sum((1, 2)) / -2
-            density -= factor.diagonal(dim1=1, dim2=2).log().sum(1)
-            parts.append([density, mean + (weights * links).sum(1)])
-            if spread:
-                explained = torch.linalg.solve_triangular(factor, links, upper=False).square_()
-                parts[-1].append((self._variance[own] - explained.sum(1)).clamp(min=0))
-        return [torch.cat(part)[order.argsort()] for part in zip(*parts, strict=True)]
-
-    def memberships(self, indicators: Tensor, t: Tensor, work: int, *, spread: bool) -> Memberships:
-        """A density costs the cube of the entries known. So a row tries only the classes that a
-        rough density favours, and the more it knows, the fewer."""
-        logits = self.logits(indicators)
-        most = (work // ((~t.isnan()).sum(1, keepdim=True) + 4) ** 2).clamp(min=MIN_SHORTLIST)
-        rough, order = (logits + self._rough_log_density(t)).sort(descending=True, stable=True)
-        place = torch.arange(order.shape[1], device=t.device)
-        likely = (rough - rough[:, :1] > MIN_LOG_SHARE) | (place < MIN_SHORTLIST)
-        rows, place = (likely & (place < most)).nonzero().T
-        density, *gaps = self.condition(t[rows], own := order[rows, place], spread=spread)
-        exact = torch.full_like(logits, -torch.inf)
-        exact[rows, own] = logits[rows, own] + density
-        return Memberships(rows, own, exact.softmax(1)[rows, own], gaps)
-
-    def moments(self, values: Tensor, z: Tensor) -> Tensor:
-        found = self.memberships(self.bins.of(values), self.warp.of(z), SHORTLIST_WORK, spread=True)
-        terms = self.warp.moments(*found.gaps) * found.probability[:, None]
-        totals, moments = z.new_zeros(2, len(z), terms.shape[2]), z.new_zeros(2, *z.shape)
-        moments[..., self.warp.columns] = totals.index_add_(1, found.rows, terms)
-        return moments
-
-
-@dataclass(frozen=True)
-class Bag:
-    """Mixtures of one kind, from different random starts. Each is rough, and their mean smooth."""
-
-    members: list[LatentClasses]
-    odds: Tensor  # (columns,) the log odds added for it in a mean
-
-    def predict(self, values: Tensor, z: Tensor) -> Tensor:
-        """(rows, columns, 2): the mean and the variance of each gap's z-score."""
-        mean, square = torch.stack([m.moments(values, z) for m in self.members]).mean(0)
-        return torch.stack([mean, (square - mean.square()).clamp(min=MIN_VARIANCE)], -1)
+    def posterior(self, values: Tensor) -> Tensor:
+        """(rows, classes): p(k | the row's known entries)."""
+        logits = self.logits(self.bins.of(values))
+        return (logits - logits.amax(1, keepdim=True)).clamp_(min=MIN_LOGIT).softmax(1)

@@ -34,7 +34,7 @@ class Mixture:
         if ruled is not None:
             center = _centre_keeping(center, deviation, low, high).where(ruled, center)
         self.center, self.deviation, self.low, self.high = center, deviation, low, high
-        self._whole, binned_mass = (values, reached, share), torch.ones_like(share)
+        binned_mass = torch.ones_like(share)
         if (cut := (low > values[:, 0]) | (high < values[:, -1])).any():
             start = interpolate(low[:, None], values, reached)
             end = interpolate(high[:, None], values, reached, right=True)
@@ -88,15 +88,11 @@ class Mixture:
         binned, normal = self._quantiles(level)
         return torch.where(component < self.share, normal, binned)
 
-    def mean(self, untruncated: Tensor) -> Tensor:
-        """The more of the distribution the interval holds, the closer this is to `untruncated`."""
+    def mean(self) -> Tensor:
         density = (-self.ends.square() / 2).exp() / math.sqrt(2 * math.pi)
         pull = torch.where(self.width == 0, 0, (density[0] - density[1]) / self.width)
         normal = (self.center + self.sign * self.deviation * pull).clamp(self.low, self.high)
-        values, reached, share = self._whole
-        own = _mean(values, reached).lerp(self.center, share)
-        truncated = _mean(self.values, self.reached).lerp(normal, self.share)
-        return truncated + self.mass**8 * (untruncated - own)
+        return _mean(self.values, self.reached).lerp(normal, self.share)
 
     def squared_distance(self, x: Tensor) -> Tensor:
         """Its expectation."""

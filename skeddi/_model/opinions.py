@@ -10,6 +10,11 @@ from torch import Tensor
 from skeddi._model.gaps import Gaps, PerGap
 from skeddi._model.geometry import normal_bins
 
+# The experts' places along an axis. The others are bags of mixtures, and then a target's trees.
+NETWORKS = 0
+GAUSSIAN = 1
+OTHERS = slice(2, None)
+
 
 @dataclass(frozen=True)
 class Opinions(PerGap):
@@ -19,9 +24,8 @@ class Opinions(PerGap):
     network_bins: Tensor  # (gaps, bins) probabilities
     gaussian_mean: Tensor
     gaussian_variance: Tensor
-    bag_means: Tensor | None = None  # (gaps, bags)
-    bag_variances: Tensor | None = None
-    tree_shift: Tensor | None = None  # how far a target's trees move the networks' mean
+    other_means: Tensor  # (gaps, others)
+    other_variances: Tensor
 
     @cached_property
     def network_mean(self) -> Tensor:
@@ -33,9 +37,17 @@ class Opinions(PerGap):
         return (second - self.network_mean.square()).clamp(min=1e-10)
 
     @cached_property
-    def log_precision_ratio(self) -> Tensor:
-        """Positive where the Gaussian model is surer than the networks."""
-        return (self.network_variance / self.gaussian_variance).log()
+    def means(self) -> Tensor:
+        """(gaps, experts). Only the Gaussian model can tell of values beyond the observed ones."""
+        lowest, highest = self.gaps.z_of(self.gaps.range.T)[..., None]
+        others = self.other_means.clamp(lowest, highest)
+        return torch.column_stack([self.network_mean, self.gaussian_mean, others])
+
+    @cached_property
+    def variances(self) -> Tensor:
+        """(gaps, experts)"""
+        parts = [self.network_variance, self.gaussian_variance, self.other_variances]
+        return torch.column_stack(parts)
 
     def gaussian_bins(self) -> Tensor:
         """(gaps, bins): the Gaussian model's opinion of a column with point masses.
@@ -51,14 +63,8 @@ class Opinions(PerGap):
         """log p(x) under the networks alone, and under the Gaussian model alone."""
         gaps = self.gaps
         x = x - gaps.jump
-        bins = gaps.geometry.bin_of(gaps.slots, x)
-        in_bin = gaps.geometry.log_density_in_bin(gaps.slots, bins, x)
-
-        def of_histogram(p: Tensor) -> Tensor:
-            return p.gather(1, bins[:, None])[:, 0].clamp(min=1e-300).log() + in_bin
-
         standard = (gaps.z_of(x) - self.gaussian_mean) / self.gaussian_variance.sqrt()
         normal = -(standard.square() + (2 * math.pi * self.gaussian_variance).log()) / 2
         normal -= gaps.scale.log()
-        gaussian = torch.where(gaps.smooth, normal, of_histogram(self.gaussian_bins()))
-        return of_histogram(self.network_bins), gaussian
+        gaussian = torch.where(gaps.smooth, normal, gaps.log_density(self.gaussian_bins(), x))
+        return gaps.log_density(self.network_bins, x), gaussian

@@ -33,7 +33,7 @@ def intervals(model: JointModel, values: Tensor, coverage: float) -> Tensor:
     """(rows, columns, 2) bounds. An observed entry is its own interval."""
     result = torch.stack([values, values], -1)
     for distribution in model.distributions(values, values.isnan() & model.layout.ordered):
-        ends = model.calibration.interval(distribution, coverage)
+        ends = distribution.interval(coverage)
         result[distribution.rows, distribution.columns] = torch.stack(ends, -1)
     return result
 

@@ -10,6 +10,7 @@ from torch.special import ndtr, ndtri
 
 from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.joint import JointModel
+from skeddi._model.opinions import GAUSSIAN
 
 # From a column's distributions in some rows, and (2, rows) uniform numbers, its values or NaN.
 Chooser = Callable[[PredictiveDistribution, int, Tensor, Tensor], Tensor]
@@ -88,11 +89,16 @@ def draw(
             variance = pivot**-2
         block, slot = layout.place[column]
         slots, p = torch.full_like(rows, slot), logits[0].softmax(0).T
-        distribution = model.distribution(
-            model.geometry[block.index], z, rows, slots, p, mean, variance
-        )
-        uniform, doubt = noise(torch.rand, 2, len(rows)), model.calibration.doubt[column]
-        if shared is not None and doubt > 0:
+        is_number = layout.ordered[column].expand(len(rows))
+        bags = model.bag_moments(values[rows], z[rows], is_number)[:, column]
+        geometry = model.geometry[block.index]
+        distribution = model.distribution(geometry, z, rows, slots, p, (mean, variance), bags)
+        uniform = noise(torch.rand, 2, len(rows))
+        if shared is not None and model.calibration.doubt[column] > 0:
+            # The Gaussian model's share of a mean varies with that model's own drawn parameters.
+            stack = distribution.stack
+            share = torch.where(is_number, stack.shares[:, GAUSSIAN], stack.density_share)
+            doubt = model.calibration.doubt[column] * (1 - share.square())
             uniform[1] = _leaning(uniform[1], inputs[rows], shared[column], doubt)
         values[rows, column] = drawn = choose(distribution, column, rows, uniform)
         z[rows, column] = own = layout.standardise(drawn, distribution.columns)

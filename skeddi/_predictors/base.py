@@ -1,9 +1,9 @@
-"""The protocol of a model that answers "what is y?"."""
+"""The protocols of the experts on a selector's targets."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -29,15 +29,6 @@ class TargetPredictor(ABC):
     @abstractmethod
     def predict_proba(self, values: Tensor) -> list[Tensor]:
         """(rows, classes)."""
-
-    def predict_proba_after(self, values: Tensor, columns: Tensor, answers: Tensor) -> list[Tensor]:
-        """(rows, answers, classes), had a row's unknown `columns[k]` the value `answers[k]`.
-
-        Override it where there is a quicker way than trying each.
-        """
-        rows = values[:, None].repeat(1, len(columns), 1)
-        rows[:, torch.arange(len(columns)), columns] = answers
-        return [p.unflatten(0, rows.shape[:2]) for p in self.predict_proba(rows.flatten(0, 1))]
 
     @default_torch()
     @torch.inference_mode()
@@ -73,13 +64,15 @@ class Examples:
 class Member(TargetPredictor):
     """A predictor of one target that can join the ensemble. Register it in `MEMBERS`."""
 
-    max_loss_ratio = math.inf  # of its own loss to the best other's, beyond which it is left out
-    min_look_ahead_weight = 0.2  # with less, it is not worth asking about every possible answer
     predicts_numbers = False  # then it has `predict_mean` too
 
     def predict_mean(self, values: Tensor) -> Tensor:
         """The (rows,) z-scores of a numeric target."""
         raise NotImplementedError
+
+    def to(self, dtype: torch.dtype) -> Self:
+        """In float32, where that makes its look-ahead quicker while a policy is learnt."""
+        return self
 
     @classmethod
     @abstractmethod
@@ -92,3 +85,36 @@ class Member(TargetPredictor):
     @classmethod
     @abstractmethod
     def from_state(cls, state: State, layout: Layout, column: int) -> Self: ...
+
+
+class Outcomes(NamedTuple):
+    """What some questions may bring, for one target."""
+
+    chance: Tensor  # (rows, questions, answers)
+    # (rows, questions, answers, classes) probabilities. For a number the last axis has one entry:
+    # its variance, which an expert gives as a share of that before the answer.
+    after: Tensor
+
+
+class ExactExpert(ABC):
+    """An expert whose look-ahead has a closed form, and so needs no network and no gain head.
+
+    A question is given as its features.
+    """
+
+    @property
+    @abstractmethod
+    def targets(self) -> list[int]:
+        """The positions of those that it predicts."""
+
+    @abstractmethod
+    def covers(self, features: np.ndarray) -> bool:
+        """Whether it can look ahead to this question. It is asked about no other."""
+
+    @abstractmethod
+    def outcomes(self, values: Tensor, questions: Sequence[np.ndarray]) -> list[Outcomes]:
+        """One for each of `targets`."""
+
+    @abstractmethod
+    def gains(self, values: Tensor, questions: Sequence[np.ndarray]) -> Tensor:
+        """(rows, questions): the mutual information of the answer and `targets`, in nats."""

@@ -1,7 +1,9 @@
 """A logistic regression, averaged over what is unknown."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,10 +14,13 @@ from torch import Tensor
 from skeddi._model.gaussian import CHUNK_ROWS, Gaussian
 from skeddi._model.joint import JointModel
 from skeddi._model.layout import Layout
-from skeddi._predictors.base import MAX_EXAMPLES, Examples, Member
+from skeddi._model.partial_vae import entropy
+from skeddi._predictors.base import MAX_EXAMPLES, ExactExpert, Examples, Member, Outcomes
+from skeddi._predictors.gaussian import GaussianExpert
 from skeddi._utils.state import State, as_state, require
 
 LOG_ODDS_VARIANCE = 15.0  # of the prior, over all coefficients
+NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 
 
 def averaged_probabilities(mean: Tensor, variance: Tensor) -> Tensor:
@@ -25,21 +30,41 @@ def averaged_probabilities(mean: Tensor, variance: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class LogisticPredictor(Member):
+class LogisticPredictor(Member, ExactExpert):
     layout: Layout
     gaussian: Gaussian  # of some features and, in the target's place at its end, the log odds
 
-    max_loss_ratio = 1.25  # one that knows nothing still gets a weight: it softens the logits
-    min_look_ahead_weight = math.inf  # it has an exact gain of its own
+    @cached_property
+    def _log_odds(self) -> GaussianExpert:
+        return GaussianExpert(self.layout, self.gaussian)
+
+    @property
+    def targets(self) -> list[int]:
+        return self._log_odds.targets
+
+    def covers(self, features: np.ndarray) -> bool:
+        return self._log_odds.covers(features)
 
     def predict_proba(self, values: Tensor) -> list[Tensor]:
         z, column = self.layout.standardise(values), int(self.gaussian.columns[-1])
         return [averaged_probabilities(*self.gaussian.of_column(z, column))]
 
-    def predict_proba_after(self, values: Tensor, columns: Tensor, answers: Tensor) -> list[Tensor]:
-        z, answers = self.layout.standardise(values), self.layout.standardise(answers, columns)
-        moments = self.gaussian.after(z, columns, answers, int(self.gaussian.columns[-1]))
-        return [averaged_probabilities(*moments)]
+    def outcomes(self, values: Tensor, questions: Sequence[np.ndarray]) -> list[Outcomes]:
+        """An answer moves the mean of the log odds by a normal step.
+
+        The step's variance is the part of theirs that the answer explains. The nodes of
+        Gauss-Hermite quadrature stand for the answers.
+        """
+        mean, variance, steps = self._log_odds.steps(values, questions)
+        explained = steps.square().sum(3)
+        moved = mean[..., None] + explained.sqrt() * mean.new_tensor(NODES)
+        p = averaged_probabilities(moved, (variance - explained).clamp(min=0))
+        return [Outcomes(mean.new_tensor(WEIGHTS / WEIGHTS.sum()).expand_as(moved), p)]
+
+    def gains(self, values: Tensor, questions: Sequence[np.ndarray]) -> Tensor:
+        ((chance, p),) = self.outcomes(values, questions)
+        p = p.movedim(-1, 0)
+        return (entropy((p * chance).sum(3)) - (entropy(p) * chance).sum(2)).clamp(min=0)
 
     @classmethod
     def fit(cls, examples: Examples) -> tuple[Self, list[Self]] | None:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,17 +16,9 @@ from skeddi._utils.threads import thread_map
 
 MAX_TREES = 100
 MAX_TREES_FOR_A_NUMBER = 240
+FULL_OUTPUTS = 32  # the classes of all targets, beyond which fewer trees are grown
+MIN_OUTPUTS = 4  # that a target counts for
 CHUNK_NODES = 30_000  # small enough to stay in the processor's cache
-
-
-class Paths(NamedTuple):
-    """The turns that lead to each leaf. Those on one column make up one of its conditions."""
-
-    node: Tensor  # (turns,)
-    right: Tensor  # (turns,)
-    condition: Tensor  # (turns,)
-    column: Tensor  # (conditions,)
-    leaf: Tensor  # (conditions,)
 
 
 @dataclass(frozen=True)
@@ -90,49 +81,6 @@ class TreePredictor(Member):
     def predict_mean(self, values: Tensor) -> Tensor:
         return self._total(values)[:, 0]
 
-    @cached_property
-    def _paths(self) -> Paths:
-        children, column = self.children[:, :2].cpu().numpy(), self.column.cpu().numpy()
-        is_leaf = children[:, 0] == np.arange(len(children))
-        parent = np.full(len(children), -1)
-        parent[children[~is_leaf]] = np.flatnonzero(~is_leaf)[:, None]
-        steps, leaf = [np.zeros((2, 0), int)], (node := np.flatnonzero(is_leaf))
-        for _ in range(self.depth):
-            leaf, node = leaf[parent[node] >= 0], node[parent[node] >= 0]
-            steps.append(np.stack([leaf, node]))
-            node = parent[node]
-        leaf, node = np.hstack(steps)
-        pairs, condition = np.unique([column[parent[node]], leaf], axis=1, return_inverse=True)
-        turns = parent[node], node == children[parent[node], 1], condition.ravel()
-        return Paths(*map(self.layout.tensor, (*turns, *pairs)))
-
-    def _unmet(self, z: Tensor) -> Tensor:
-        """(conditions, rows): 1 where a row takes a wrong turn for that leaf on that column."""
-        paths, nodes = self._paths, torch.arange(len(self.column), device=z.device)[:, None]
-        right = self._child(nodes, z.T[self.column]) == self.children[:, 1:2]
-        wrong = (right.index_select(0, paths.node) != paths.right[:, None]).float()
-        unmet = wrong.new_zeros(len(paths.leaf), len(z)).index_add_(0, paths.condition, wrong)
-        return unmet.clamp_(max=1)
-
-    def predict_proba_after(self, values: Tensor, columns: Tensor, answers: Tensor) -> list[Tensor]:
-        """An answer moves a row only between leaves whose conditions on all else it meets."""
-        paths, asked = self._paths, [(columns == j).nonzero()[:, 0] for j in columns.unique()]
-        trials = values.new_full((1 + max(map(len, asked)), values.shape[1]), torch.nan)
-        for own in asked:
-            trials[1 : 1 + len(own), columns[own[0]]] = answers[own]
-        after, free = self._unmet(self._z(trials)), []
-        for z in self._z(values).split(64):
-            unmet = self._unmet(z)
-            total = unmet.new_zeros(len(self.column), len(z)).index_add_(0, paths.leaf, unmet)
-            free.append(total.index_select(0, paths.leaf) == unmet)
-        logits, reach = self._total(values)[:, None].repeat(1, len(columns), 1), torch.cat(free, 1)
-        for own in asked:
-            some = (paths.column == columns[own[0]]).nonzero()[:, 0]
-            entering = after[some, :1] - after[some, 1 : 1 + len(own)]
-            change = (entering[..., None] * self.value[paths.leaf[some], None]).flatten(1)
-            logits[:, own] += (reach[some].T.to(change.dtype) @ change).unflatten(1, (len(own), -1))
-        return [logits.movedim(2, 0).softmax(0).movedim(0, 2)]
-
     @classmethod
     def fit(cls, examples: Examples) -> tuple[Self, list[Self]] | None:
         """The average of one booster for each fold. Those folds decide when to stop."""
@@ -151,8 +99,11 @@ class TreePredictor(Member):
         seeds = torch.randint(2**31, (len(folds),), generator=generator).tolist()
         boosters = [Booster(z, truth, *own) for own in zip(folds, seeds, strict=True)]
         losses = np.zeros(0)
-        max_trees = MAX_TREES_FOR_A_NUMBER if examples.numeric else MAX_TREES
-        while len(losses) < max_trees * plan.compute_fraction:
+        max_trees: float = MAX_TREES_FOR_A_NUMBER if examples.numeric else MAX_TREES
+        # A tree's cost grows with the classes, and each target has trees of its own.
+        n_outputs = layout.n_targets * max(MIN_OUTPUTS, truth.shape[1])
+        max_trees *= plan.compute_fraction * min(1, FULL_OUTPUTS / n_outputs)
+        while len(losses) < max_trees:
             losses = np.r_[losses, np.sum(list(thread_map(Booster.grow, boosters)), 0)]
             if (n_trees := int(losses.argmin()) + 1) <= len(losses) - PATIENCE:
                 break

@@ -1,28 +1,45 @@
-"""Fit the members of an ensemble, and weigh them on held-out rows."""
+"""Fit the experts on a selector's targets, and weigh them on held-out rows."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import log_softmax, softmax
 from torch import Tensor
 
 from skeddi._model.joint import JointModel
-from skeddi._predictors.base import MAX_EXAMPLES, Examples
-from skeddi._predictors.ensemble import MEMBERS, Weighted, log, log_shares
+from skeddi._model.opinions import GAUSSIAN
+from skeddi._model.stack import NO_WEIGHT
+from skeddi._predictors.base import MAX_EXAMPLES, Examples, Member
+from skeddi._predictors.ensemble import (
+    Ensemble,
+    TargetCalibration,
+    Weighted,
+    joined,
+    log,
+    log_shares,
+    target_distributions,
+)
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._training.base import Run
-from skeddi._utils.threads import thread_map
+from skeddi._training.calibration import Pairs, spreads, weights_of_means
+from skeddi._training.weighing import fit_weights, log_loss
 
-MAX_CLASSES = 32  # of a target that gets members
 MAX_ENTRIES = 2_000_000  # in all the examples
 COPIES_FOR_CLASSES = 8  # of each row, under different masks
 COPIES_FOR_A_NUMBER = 20  # which has more to tell than a class
 N_FOLDS = 3
-MIN_WEIGHT = 0.04
 SHRINKAGE_ROWS = 72  # how many rows the classes' shares count for, beside a sampler
+
+
+class FittedMember(NamedTuple):
+    name: str
+    target: int
+    whole: Member
+    folds: list[Member]  # for each fold, one that has not seen it
 
 
 def shrinkage(model: JointModel, run: Run) -> float:
@@ -30,7 +47,7 @@ def shrinkage(model: JointModel, run: Run) -> float:
     rows, layout, loss, blind = run.rows, model.layout, 0.0, 1e-9
     if run.plan.sampler is None or layout.ordered[layout.targets].any():
         return 0.0
-    for k, fold in enumerate(run.fold_models(model.calibration)):
+    for k, fold in enumerate(run.calibrated_folds()):
         index, shown = rows.held_out_rows(k, 200)
         if len(index):
             values = rows.values[index].masked_fill(~shown, math.nan)
@@ -43,75 +60,125 @@ def shrinkage(model: JointModel, run: Run) -> float:
     return prior_rows / (prior_rows + run.plan.n_rows)
 
 
-def fit_members(model: JointModel, run: Run) -> list[Weighted]:
-    layout, rows, plan, members = model.layout, run.rows, run.plan, list[Weighted]()
-    most = min(MAX_EXAMPLES, max(1000, MAX_ENTRIES // layout.n_columns))
-    copies = COPIES_FOR_A_NUMBER if layout.ordered[-1] else COPIES_FOR_CLASSES
-    index = torch.arange(min(max(len(rows), copies * plan.n_rows), most), device=layout.device)
-    index %= len(rows)
-    masked = rows.values[index].masked_fill(~rows.masks(index, on_trajectories=0.9), math.nan)
-    models = list(itertools.islice(run.fold_models(model.calibration), N_FOLDS))
-    folds = rows.held_out[: len(models), index]
-    for column in layout.targets:
-        if layout.ordered[column]:
-            truth = layout.standardise(rows.values)[index, column, None].cpu().numpy()
-        elif (n_classes := layout.marginals.n_bins[column]) <= MAX_CLASSES:
-            truth = np.eye(n_classes)[rows.bins[index, column].cpu().numpy()]
-        else:
-            continue
-        if layout.marginals.n_bins[column] > 1:
-            examples = Examples(masked, truth, folds, column, rows, model, models)
-            members += _weigh(examples, round(len(index[folds.any(0)].unique()) * rows.worth))
-    return members
+class Trials:
+    """The training rows under the masks that acquisition leaves, on which experts are compared."""
 
+    def __init__(self, run: Run, fold_models: Iterable[JointModel]) -> None:
+        rows = run.rows
+        layout = rows.layout
+        most = min(MAX_EXAMPLES, max(1000, MAX_ENTRIES // layout.n_columns))
+        copies = COPIES_FOR_A_NUMBER if layout.ordered[-1] else COPIES_FOR_CLASSES
+        size = min(max(len(rows), copies * run.plan.n_rows), most)
+        self.run = run
+        self.layout = layout
+        self.index = torch.arange(size, device=layout.device) % len(rows)
+        shown = rows.masks(self.index, on_trajectories=0.9)
+        self.values = rows.values[self.index].masked_fill(~shown, math.nan)
+        self.fold_models = list(itertools.islice(fold_models, N_FOLDS))
+        self.held_out = rows.held_out[: len(self.fold_models), self.index]
+        self.n_held_out = len(self.index[self.held_out.any(0)].unique()) * rows.worth
 
-def _weigh(examples: Examples, n_rows: int) -> Iterator[Weighted]:
-    """Fit every member, and keep those that the held-out examples give a weight."""
-    target = examples.model.layout.targets.index(examples.column)
-    kinds = {
-        n: kind for n, kind in MEMBERS.items() if kind.predicts_numbers or not examples.numeric
-    }
-    fits = {name: fit for name, kind in kinds.items() if (fit := kind.fit(examples))}
-
-    def predict(k: int) -> Tensor:
-        """A fold's (1 + members, examples, outputs): the networks alone, then each member."""
-        model, members = examples.fold_models[k], [folds[k] for _, folds in fits.values()]
-        networks, parts = NetworkPredictor(model.network, model), []
-        for values in examples.values[examples.held_out[k]].split(model.network.chunk_rows):
-            if examples.numeric:
-                found = model.column_distribution(values, examples.column)
-                networks_mean = found.opinions.network_mean
-                means = [networks_mean, *(member.predict_mean(values) for member in members)]
-                shifted = (found.with_opinions(tree_shift=mean - networks_mean) for mean in means)
-                own = [found.gaps.z_of(each.mean())[:, None] for each in shifted]
+    def fit(self, model: JointModel, kinds: Mapping[str, type[Member]]) -> list[FittedMember]:
+        """Each kind that applies, for each target. A sum of the features needs none."""
+        layout = self.layout
+        rows = self.run.rows
+        fitted = []
+        for target, column in enumerate(layout.targets):
+            n_bins = layout.marginals.n_bins[column]
+            if n_bins < 2 or column in self.run.experts.sums.targets:
+                continue
+            if layout.ordered[column]:
+                truth = layout.standardise(rows.values)[self.index, column, None].cpu().numpy()
             else:
-                each = (member.predict_proba(values)[0] for member in members)
-                own = [log(p) for p in (networks.predict_proba(values)[target], *each)]
-            parts.append(torch.stack(own))
-        return torch.cat(parts, 1)
+                truth = np.eye(n_bins)[rows.bins[self.index, column].cpu().numpy()]
+            examples = Examples(
+                self.values, truth, self.held_out, column, rows, model, self.fold_models
+            )
+            for name, kind in kinds.items():
+                applies = kind.predicts_numbers or not examples.numeric
+                if applies and (fit := kind.fit(examples)):
+                    fitted.append(FittedMember(name, target, *fit))
+        return fitted
 
-    found = torch.cat(list(thread_map(predict, range(len(examples.held_out)))), 1).cpu().numpy()
-    truth = examples.truth[examples.held_out.nonzero()[:, 1].cpu().numpy()]
-    weights, alone = ensemble_weights(found, truth, n_rows), _log_loss(found, truth)
-    for k, (name, (member, _)) in enumerate(fits.items(), 1):
-        useful = examples.numeric or alone[k] < member.max_loss_ratio * np.delete(alone, k).min()
-        if useful and weights[k] >= MIN_WEIGHT:
-            yield Weighted(name, target, float(weights[k]), member)
+    def weighed(self, model: JointModel, fitted: list[FittedMember]) -> Ensemble:
+        """The members that earn a weight, beside the `model`."""
+        networks = NetworkPredictor(model.network, model)
+        ensemble = Ensemble(networks, exact_look_ahead=self.run.plan.exact_look_ahead)
+        if self.layout.ordered[-1]:
+            return self._with_numbers_weighed(ensemble, fitted)
+        members = []
+        for target in sorted({member.target for member in fitted}):
+            rivals = [member for member in fitted if member.target == target]
+            members += _kept(rivals, self._weights_of_classes(target, rivals)[1:])
+        return replace(ensemble, members=members)
+
+    def _chunks(self) -> Iterable[tuple[int, Tensor]]:
+        """A fold, and the positions of some of the examples that it holds out."""
+        for k, model in enumerate(self.fold_models):
+            if len(examples := self.held_out[k].nonzero()[:, 0]):
+                yield from ((k, chunk) for chunk in examples.split(model.network.chunk_rows))
+
+    def _weights_of_classes(self, target: int, rivals: list[FittedMember]) -> Tensor:
+        """The logarithms of the model's weight, and then of each rival's."""
+        log_p = []
+        truth = []
+        for k, examples in self._chunks():
+            model = self.fold_models[k]
+            values = self.values[examples]
+            opinions = [NetworkPredictor(model.network, model).predict_proba(values)[target]]
+            opinions += [rival.folds[k].predict_proba(values)[0] for rival in rivals]
+            log_p.append(log(torch.stack(opinions)))
+            truth.append(self.run.rows.bins[self.index[examples], self.layout.targets[target]])
+        loss = log_loss(torch.cat(log_p, 1), torch.cat(truth).long())
+        n_entries = self.values.new_tensor([self.n_held_out])
+        usable = n_entries.new_ones((1, 1 + len(rivals)), dtype=torch.bool)
+        return fit_weights(loss, n_entries, usable, n_required=1)[0]
+
+    def _with_numbers_weighed(self, ensemble: Ensemble, fitted: list[FittedMember]) -> Ensemble:
+        """All the targets are weighed together, so that each borrows strength from the others."""
+        layout = self.layout
+        model = ensemble.networks.model
+        assert model is not None
+        names = list(dict.fromkeys(member.name for member in fitted))
+        n_own = len(model.expert_names)
+        usable = layout.ordered.new_ones(layout.n_columns, n_own + len(names))
+        usable[:, GAUSSIAN] = False
+        for gaussian in model.gaussians:
+            usable[gaussian.columns, GAUSSIAN] = True
+        usable[:, n_own:] = False
+        for member in fitted:
+            usable[layout.targets[member.target], n_own + names.index(member.name)] = True
+
+        pairs = self._opinions_of_numbers(fitted, names)
+        n_entries = torch.full_like(layout.center, self.n_held_out)
+        log_weights = weights_of_means(pairs, n_entries, usable)
+        weighed = [
+            (found.with_weights(log_weights=log_weights[found.columns]), x) for found, x in pairs
+        ]
+        spread = spreads(weighed, n_entries)[layout.targets]
+        log_weights = log_weights[layout.targets]
+        of_members = [log_weights[m.target, n_own + names.index(m.name)] for m in fitted]
+        calibration = TargetCalibration(log_weights[:, :n_own], spread)
+        return replace(ensemble, members=_kept(fitted, of_members), calibration=calibration)
+
+    def _opinions_of_numbers(self, fitted: list[FittedMember], names: list[str]) -> Pairs:
+        """With an opinion for each of the `names`. Where a target has no such member, it is idle."""
+        pairs = []
+        for k, examples in self._chunks():
+            values = self.values[examples]
+            rows = self.run.rows.values[self.index[examples]]
+            for target, found in enumerate(target_distributions(self.fold_models[k], values)):
+                own = {m.name: m.folds[k].predict_mean(values) for m in fitted if m.target == target}
+                idle = found.opinions.network_mean
+                found = joined(found, [own.get(name, idle) for name in names])
+                found = replace(found, spread=torch.ones_like(found.spread))
+                pairs.append((found, rows[:, self.layout.targets[target]]))
+        return pairs
 
 
-def _log_loss(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Of logits; or, up to a constant, of a number's mean with normal errors."""
-    if truth.shape[1] == 1:
-        return np.asarray(np.log(np.square(found - truth).mean((-2, -1)) + 1e-12) / 2)
-    return np.asarray(-(log_softmax(found, -1) * truth).sum(-1).mean(-1))
-
-
-def ensemble_weights(found: np.ndarray, truth: np.ndarray, n_rows: int) -> np.ndarray:
-    """The posterior mean weights of (models, examples, classes) logits, made from `n_rows` rows.
-
-    The prior leans to the first model: the finished networks beat the single ones measured here.
-    """
-    cuts = itertools.combinations_with_replacement(range(21), len(found) - 1)
-    grid = np.diff([(0, *cut, 20) for cut in cuts]) / 20
-    loss = np.array([_log_loss(np.tensordot(weights, found, 1), truth) for weights in grid])
-    return np.asarray(softmax(grid[:, 0] - n_rows * loss) @ grid)
+def _kept(fitted: list[FittedMember], log_weights: Iterable[Tensor]) -> list[Weighted]:
+    return [
+        Weighted(member.name, member.target, math.exp(log_weight), member.whole)
+        for member, log_weight in zip(fitted, log_weights, strict=True)
+        if log_weight > NO_WEIGHT
+    ]

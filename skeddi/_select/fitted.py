@@ -151,9 +151,7 @@ class FittedSelector:
         check_number("coverage", coverage, 0, 1, strict=True)
         if self.classes:
             raise AttributeError("A classification has no intervals. Use predict_proba.")
-        ends = self._each_target(
-            lambda d: torch.stack(self.model.calibration.interval(d, coverage), 1), values
-        )
+        ends = self._each_target(lambda found: torch.stack(found.interval(coverage), 1), values)
         if self.model.support.trend_scale:  # a model of format 1 keeps its intervals
             layout = self.model.layout
             ends = [*map(layout.marginals.reaching, layout.targets, ends)]
@@ -173,10 +171,8 @@ class FittedSelector:
         def total(model: JointModel, rows: Tensor) -> Tensor:
             hidden = rows.clone()
             hidden[:, model.layout.targets] = np.nan
-            parts = [
-                self.policy.ensemble.distribution(hidden, target).log_density(rows[:, column])
-                for target, column in enumerate(model.layout.targets)
-            ]
+            pairs = zip(self.policy.ensemble.distributions(hidden), model.layout.targets, strict=True)
+            parts = [found.log_density(rows[:, column]) for found, column in pairs]
             return torch.stack(parts).sum(0)
 
         return self.model.apply(total, np.hstack([values, y]))

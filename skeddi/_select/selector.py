@@ -578,7 +578,7 @@ class EDDISelector(TableEstimator):
         weights = [
             {"estimator": 1.0} if policy.wrapped else policy.ensemble.weights(k) for k in targets
         ]
-        chosen = {"gain_head": policy.head is not None, "look_ahead": policy.look_ahead}
+        chosen = {"gain_head": policy.head is not None}
         chosen["planning"] = policy.planning_head is not None
         attributes = super()._describe(fitted) | {
             "imputer_": imputer,

@@ -70,11 +70,11 @@ def read(
 def _risks(fitted: FittedSelector, error_costs: Sequence[Any] | None) -> list[Risk]:
     """Without `error_costs`, a wrong class costs 1, and so does an error of one deviation."""
     if fitted.classes:
-        plain = (1 - np.eye(len(classes)) for classes in fitted.classes)
-        return [ClassRisk(costs) for costs in error_costs or plain]
-    marginals, columns = fitted.model.layout.marginals, fitted.model.layout.targets
-    pairs = zip(error_costs or marginals.scale[columns] ** -2, columns, strict=True)
-    return [SquaredRisk(cost, marginals.means[marginals.bins(j)]) for cost, j in pairs]
+        wrong = (1 - np.eye(len(classes)) for classes in fitted.classes)
+        return [ClassRisk(costs) for costs in error_costs or wrong]
+    layout = fitted.model.layout
+    plain = layout.marginals.scale[layout.targets] ** -2
+    return [SquaredRisk(cost) for cost in error_costs or plain]
 
 
 def plain_rules(fitted: FittedSelector) -> Rules:

@@ -81,7 +81,11 @@ def train_for_frozen(
 
     network = frozen.model.network.with_targets(problem.n_targets)
     model = replace(frozen.model, network=network)
-    ensemble = Ensemble(NetworkPredictor(network, model))
+    ensemble = Ensemble(
+        NetworkPredictor(network, model),
+        class_bins=problem.class_bins,
+        exact_look_ahead=plan.exact_look_ahead,
+    )
     policy = learning.learn_for(ensemble, rows, plan, problem.goal, seed_from(seed))
     return Trained(replace(frozen, model=model), policy, plan, rows)
 

@@ -11,11 +11,9 @@ from skeddi._model.calibration import Calibration
 from skeddi._model.joint import JointModel
 from skeddi._model.jumps import Jumps
 from skeddi._model.partial_vae import PartialVAE
-from skeddi._model.stack import NO_ODDS
 from skeddi._training import gaussian_exit
 from skeddi._training.adam import AdamRun
-from skeddi._training.bags import weighed
-from skeddi._training.calibration import HeldOut, calibrate, held_out_entries, with_coverage
+from skeddi._training.calibration import HeldOut, calibrate, held_out_entries
 from skeddi._training.experts import ExactExperts
 from skeddi._training.jumps import with_jumps
 from skeddi._training.masks import TrainingRows
@@ -66,42 +64,49 @@ class Run:
         return self.experts.fit()
 
     def fold_models(self, calibration: Calibration) -> Iterator[JointModel]:
-        """For each fold, the model as it is without those rows. It has no mixtures."""
+        """For each fold, the model as it is without those rows. `calibration` has all the bags."""
         network = self.held_out.to(torch.float64)
         n_folds = len(self.rows.held_out)
+        jumps = Jumps.none(self.rows.layout)
         for k, gaussians in enumerate(self.experts.fold_gaussians):
             members = network.select(slice(k, None, n_folds))
-            jumps = Jumps.none(self.rows.layout)
-            yield JointModel(members, gaussians, calibration, self.experts.support, jumps)
+            bags = [bag.folds[k] for bag in self.experts.bags]
+            yield JointModel(members, gaussians, calibration, self.experts.support, jumps, bags)
+
+    @property
+    def neutral(self) -> Calibration:
+        return Calibration.neutral(self.rows.layout, len(self.experts.bags))
 
     def held_out_entries(self) -> HeldOut:
         """What every expert predicts for entries of rows that it has not seen."""
-        neutral = Calibration.neutral(self.rows.layout)
-        models = (
-            replace(model, bags=[bag.folds[k] for bag in self.experts.bags])
-            for k, model in enumerate(self.fold_models(neutral))
-        )
-        return held_out_entries(models, self.rows)
+        return held_out_entries(self.fold_models(self.neutral), self.rows)
 
     @cached_property
-    def provisional(self) -> JointModel:
-        """The calibrated model of the networks in `held_out`, once that phase is over."""
-        layout = self.rows.layout
+    def calibration(self) -> Calibration:
+        """That of the networks in `held_out`, once that phase is over."""
         entries = self.held_out_entries()
-        calibration = calibrate(entries, self.experts.gaussians, self.rows)
-        bags = [bag.whole for bag in self.experts.bags]
-        bags = weighed(bags, entries.trusting(calibration), layout)
-        entries = entries.trusting(calibration, bags)
-        calibration = with_coverage(calibration, entries, self.rows)
-        self.scores = ColumnScores.of(entries, self.rows)
+        calibration = calibrate(entries, self.neutral, self.experts.gaussians, self.rows)
+        self.scores = ColumnScores.of(entries.trusting(calibration), self.rows)
+        return calibration
+
+    def calibrated_folds(self) -> Iterator[JointModel]:
+        """For each fold, `provisional` as it is without those rows."""
+        return (model.without_idle_bags for model in self.fold_models(self.calibration))
+
+    def model(self, calibration: Calibration) -> JointModel:
+        """With the networks in `held_out`, and the other experts of all the rows."""
         return JointModel(
             self.held_out.to(torch.float64),
             self.experts.gaussians,
             calibration,
             self.experts.support,
-            Jumps.none(layout),
-            [bag for bag in bags if (bag.odds > NO_ODDS).any()],
+            Jumps.none(self.rows.layout),
+            [bag.whole for bag in self.experts.bags],
         )
+
+    @cached_property
+    def provisional(self) -> JointModel:
+        return self.model(self.calibration).without_idle_bags
 
     def finish(self) -> JointModel:
         """Train the networks on all the rows, and return the fitted model."""

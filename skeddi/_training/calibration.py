@@ -1,49 +1,54 @@
-"""Weigh the Gaussian model against the networks, and calibrate intervals, on held-out entries."""
+"""Fit the stack to held-out entries: the weights of its mean and of its shape, and its spread."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.special import ndtri
 
-from skeddi._model.calibration import N_COVERAGES, Calibration
+from skeddi._model.calibration import Calibration
 from skeddi._model.distribution import PredictiveDistribution
 from skeddi._model.gaussian import Gaussian
 from skeddi._model.joint import JointModel
-from skeddi._model.latent_classes import Bag
 from skeddi._model.layout import Layout
-from skeddi._model.stack import EXACT, NO_ODDS
+from skeddi._model.opinions import GAUSSIAN, NETWORKS, OTHERS
+from skeddi._model.stack import EXACT
 from skeddi._training.masks import TrainingRows
+from skeddi._training.weighing import fit_weights, squared_loss
 
 MAX_SCORED_LEVELS = 200
 CALIBRATION_ENTRIES = 60_000  # held out and scored; thrice that in a table without targets
-COVERAGE_PRIOR = 30  # how many held-out entries it takes to outweigh the nominal coverage
+COVERAGE = 0.9  # of the intervals by which the spread is set
+SPREAD_ERROR = 0.885  # the standard error of its logarithm, times the root of the entries
+MAX_SPREAD = 3
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
+
+# Distributions of held-out entries, each with the entries' true values.
+Pairs = list[tuple[PredictiveDistribution, Tensor]]
 
 
 class HeldOut(NamedTuple):
     distributions: list[PredictiveDistribution]  # uncalibrated at first
     truths: list[Tensor]
     n_entries: Tensor  # (columns,)
-    folds: list[int]
 
-    def trusting(self, calibration: Calibration, bags: Sequence[Bag] = ()) -> "HeldOut":
-        """With the weights of this calibration, and of these bags if any are given."""
-        weighed = []
+    def trusting(self, calibration: Calibration) -> "HeldOut":
+        """With the weights and the spread of this calibration."""
+        calibrated = []
         for found in self.distributions:
             columns = found.columns
-            weights = {
-                "gaussian_odds": calibration.mean_odds[columns],
-                "density_share": calibration.density_share[columns],
-            }
-            if bags and found.stack.bag_odds is not None:
-                weights["bag_odds"] = torch.stack([bag.odds[columns] for bag in bags], 1)
-            weighed.append(found.with_weights(**weights))
-        return self._replace(distributions=weighed)
+            weighed = found.with_weights(
+                log_weights=calibration.log_weights[columns],
+                density_share=calibration.density_share[columns],
+            )
+            calibrated.append(replace(weighed, spread=calibration.spread[columns]))
+        return self._replace(distributions=calibrated)
 
-    def of_columns(self, wanted: Tensor) -> list[tuple[PredictiveDistribution, Tensor]]:
+    def of_columns(self, wanted: Tensor) -> Pairs:
         """The distributions and true values in the (columns,) that are `wanted`."""
         return [
             (found.subset(kept), x[kept])
@@ -57,7 +62,9 @@ def held_out_entries(fold_models: Iterable[JointModel], rows: TrainingRows) -> H
 
     Otherwise it is a selected value, which favours a model that has learnt the selection.
     """
-    layout, distributions, truths, folds = rows.layout, [], [], []
+    layout = rows.layout
+    distributions = []
+    truths = []
     scored = layout.tensor(layout.marginals.n_bins <= MAX_SCORED_LEVELS)
     n_entries = torch.zeros_like(layout.center)
     n_wanted = CALIBRATION_ENTRIES * (1 if layout.n_targets else 3)
@@ -81,128 +88,102 @@ def held_out_entries(fold_models: Iterable[JointModel], rows: TrainingRows) -> H
             for distribution in model.distributions(values.masked_fill(~mask, math.nan), wanted):
                 distributions.append(distribution)
                 truths.append(values[distribution.rows, distribution.columns])
-                folds.append(k)
-    return HeldOut(distributions, truths, n_entries, folds)
+    return HeldOut(distributions, truths, n_entries)
 
 
-def _calibrated_columns(layout: Layout) -> Tensor:
-    return layout.ordered | layout.tensor(layout.marginals.n_bins == 2)
-
-
-def _weights(columns: Tensor, n_entries: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each entry, and their totals by column: one hidden under several masks counts once."""
-    n_scored = columns.bincount(minlength=len(n_entries))
-    n_entries = n_entries.minimum(n_scored)
-    return (n_entries / n_scored.clamp(min=1))[columns], n_entries
-
-
-def calibrate(held_out: HeldOut, gaussians: list[Gaussian], rows: TrainingRows) -> Calibration:
-    """All but the coverage of intervals, which depends on these weights."""
-    layout, pairs = rows.layout, held_out.of_columns(_calibrated_columns(rows.layout))
-    # The Gaussian model's share of a draw varies with that model's own drawn parameters.
-    doubt = 1 / (rows.entries.observed.sum(0) * rows.worth).clamp(min=1).double()
-    if not pairs:
-        return replace(Calibration.neutral(layout), doubt=doubt)
-
-    distributions, truths = (list(part) for part in zip(*pairs, strict=True))
-    columns = torch.cat([distribution.columns for distribution in distributions])
-    weight, n_entries = _weights(columns, held_out.n_entries)
+def calibrate(
+    held_out: HeldOut, neutral: Calibration, gaussians: list[Gaussian], rows: TrainingRows
+) -> Calibration:
+    """`neutral` is the calibration under which the entries were predicted."""
+    layout = rows.layout
+    n_entries = held_out.n_entries
     in_gaussian = torch.zeros_like(layout.ordered)
     for gaussian in gaussians:
         in_gaussian[gaussian.columns] = True
-    mean_odds = _mean_odds(
-        distributions,
-        layout.standardise(torch.cat(truths), columns),
-        columns,
-        n_entries,
-        in_gaussian,
-    )
-    missing = torch.cat(
-        [torch.sub(*reversed(distribution.opinions.log_densities(x))) for distribution, x in pairs]
-    )
-    density_share = _density_share(missing, columns, weight, n_entries) * in_gaussian
+    doubt = 1 / (rows.entries.observed.sum(0) * rows.worth).clamp(min=1).double()
+    calibration = replace(neutral, doubt=doubt)
 
-    # Mixing helps one network more than the finished average of them, unless the rows are few.
-    targets = slice(layout.n_columns - layout.n_targets, None)
-    power = torch.where(layout.ordered, 1, 1 + 2 * n_entries / (n_entries + 60))
-    density_share[targets] **= power[targets]
+    if pairs := held_out.of_columns(in_gaussian):
+        density_share = _density_share(pairs, n_entries, layout) * in_gaussian
+        calibration = replace(calibration, density_share=density_share)
 
-    return replace(
-        Calibration.neutral(layout),
-        mean_odds=mean_odds,
-        density_share=density_share,
-        doubt=doubt * (1 - density_share.square()),
-    )
+    if pairs := held_out.trusting(calibration).of_columns(layout.ordered):
+        usable = layout.ordered[:, None].repeat(1, neutral.log_weights.shape[1])
+        usable[:, NETWORKS] = True
+        usable[:, GAUSSIAN] &= in_gaussian
+        log_weights = weights_of_means(pairs, n_entries, usable)
+        calibration = replace(calibration, log_weights=log_weights)
+        pairs = held_out.trusting(calibration).of_columns(layout.ordered)
+        calibration = replace(calibration, spread=spreads(pairs, n_entries))
+    return calibration
 
 
-def with_coverage(calibration: Calibration, held_out: HeldOut, rows: TrainingRows) -> Calibration:
-    """`held_out` has the weights that the model will have."""
-    if not (pairs := held_out.of_columns(_calibrated_columns(rows.layout))):
-        return calibration
-    needed = torch.cat([found.needed_coverage(x) for found, x in pairs])
-    columns = torch.cat([found.columns for found, _ in pairs])
-    weight, n_entries = _weights(columns, held_out.n_entries)
-    # An entry that the others fix is always covered, which must not narrow the other intervals.
-    free = torch.cat([found.opinions.gaussian_variance for found, _ in pairs]) > 100 * EXACT
-    n_free = column_totals(weight * free, columns, n_entries)
-    scores, owners, counts = (t.cpu().numpy() for t in (needed[free], columns[free], n_free))
-    nominal = nominal_coverages(scores, owners, counts, COVERAGE_PRIOR)
-    return replace(calibration, nominal=rows.layout.tensor(nominal))
+def _columns(pairs: Pairs) -> Tensor:
+    return torch.cat([found.columns for found, _ in pairs])
+
+
+def _n_distinct(columns: Tensor, n_entries: Tensor) -> Tensor:
+    """(columns,) of the scored entries. One that is hidden under several masks counts once."""
+    return n_entries.minimum(columns.bincount(minlength=len(n_entries)))
 
 
 def column_totals(values: Tensor, columns: Tensor, like: Tensor) -> Tensor:
     return torch.zeros_like(like).index_add_(0, columns, values)
 
 
-def _mean_odds(
-    distributions: list[PredictiveDistribution],
-    z: Tensor,
-    columns: Tensor,
-    n_entries: Tensor,
-    in_gaussian: Tensor,
-) -> Tensor:
-    """Each column's posterior mean over a grid of log odds, given the blend's squared error.
-
-    The prior is centred on what suits the whole table, which steadies a column with few entries.
-    """
-    network = torch.cat([distribution.opinions.network_mean for distribution in distributions])
-    step = (
-        torch.cat([distribution.opinions.gaussian_mean for distribution in distributions]) - network
-    )
-    sharpness = torch.cat(
-        [distribution.opinions.log_precision_ratio for distribution in distributions]
-    )
-    grid = torch.linspace(-6, 6, 25, dtype=z.dtype, device=z.device)
-    errors = [(z - network - step * (odds + sharpness).sigmoid()).square() for odds in grid]
-    log_error = (torch.stack([column_totals(e, columns, n_entries) for e in errors]) + 1e-12).log()
-    typical = grid[(log_error * in_gaussian).sum(1).argmin()]
-    log_prior = -(((grid - typical) / 1.5).square() / 2)[:, None]
-    # The finished networks, which see all rows and are averaged, beat those measured here.
-    odds = grid @ (log_prior - n_entries / 2 * log_error).softmax(0) - 0.3
-    return torch.where(in_gaussian, odds, NO_ODDS)
+def weights_of_means(pairs: Pairs, n_entries: Tensor, usable: Tensor) -> Tensor:
+    """(columns, experts) log weights. `usable` marks the experts that may have one."""
+    columns = _columns(pairs)
+    errors = torch.cat([found.opinions.means - found.gaps.z_of(x)[:, None] for found, x in pairs])
+    log_precisions = torch.cat([found.stack.log_precisions for found, _ in pairs])
+    loss = squared_loss(errors, log_precisions, columns)
+    return fit_weights(loss, _n_distinct(columns, n_entries), usable, OTHERS.start)
 
 
-def _density_share(missing: Tensor, columns: Tensor, weight: Tensor, n_entries: Tensor) -> Tensor:
-    """The mixture weight by EM, given each entry's log-likelihood ratio for the Gaussian model."""
+def _density_share(pairs: Pairs, n_entries: Tensor, layout: Layout) -> Tensor:
+    """(columns,) the Gaussian model's weight in its mixture with the networks, by EM."""
+    columns = _columns(pairs)
+    n_scored = columns.bincount(minlength=len(n_entries)).clamp(min=1)
+    n_entries = _n_distinct(columns, n_entries)
+    log_ratio = -torch.cat([torch.sub(*found.opinions.log_densities(x)) for found, x in pairs])
     share = torch.full_like(n_entries, 0.5)
     for _ in range(30):
-        credit = (missing + share.logit()[columns]).sigmoid()
-        share = (column_totals(credit * weight, columns, n_entries) + 0.5) / (n_entries + 1)
+        responsibility = (log_ratio + share.logit()[columns]).sigmoid()
+        mean = column_totals(responsibility, columns, n_entries) / n_scored
+        share = (n_entries * mean + 0.5) / (n_entries + 1)
+
+    # Mixing helps one network more than the finished average of them, unless the rows are few.
+    targets = slice(layout.n_columns - layout.n_targets, None)
+    power = torch.where(layout.ordered, 1, 1 + 2 * n_entries / (n_entries + 60))
+    share[targets] **= power[targets]
     return share
 
 
-def nominal_coverages(
-    needed: np.ndarray, columns: np.ndarray, n_entries: np.ndarray, prior: int
-) -> np.ndarray:
-    """Held-out quantiles of the needed coverage, shrunk towards the nominal ones."""
-    levels = np.linspace(0, 1, N_COVERAGES)
-    order = np.lexsort((needed, columns))
-    counts = np.bincount(columns, minlength=len(n_entries))
-    table = np.tile(levels, (len(n_entries), 1))
-    for j, scores in enumerate(np.split(needed[order], np.cumsum(counts)[:-1])):
-        if n := float(n_entries[j]):
-            grid = np.linspace(0, 1, 1001)
-            reached = np.searchsorted(scores, grid, side="right") / len(scores)
-            reached = (n * reached + prior * grid) / (n + prior)
-            table[j] = np.interp(levels, reached, grid)
-    return table
+def spreads(pairs: Pairs, n_entries: Tensor) -> Tensor:
+    """(columns,) the factor on the standard deviation under which intervals cover as they should.
+
+    A true value's place in its distribution is read as a normal score. The factor is the scores'
+    spread, moved towards 1 by its standard error. An entry that the others fix is always covered,
+    and does not count, since that must not narrow the other intervals.
+    """
+    scores = torch.cat([_normal_scores(found, x) for found, x in pairs]).abs()
+    is_free = torch.cat([found.opinions.gaussian_variance for found, _ in pairs]) > 100 * EXACT
+    columns = _columns(pairs)[is_free]
+    scores = scores[is_free]
+    expected = ndtri(scores.new_tensor((1 + COVERAGE) / 2))
+    log_spread = torch.zeros_like(n_entries)
+    of_columns = scores[columns.argsort(stable=True)].split(columns.bincount().tolist())
+    for column, own in enumerate(of_columns):
+        if len(own):
+            log_spread[column] = (own.quantile(COVERAGE) / expected).log()
+    error = SPREAD_ERROR / _n_distinct(columns, n_entries).clamp(min=1e-9).sqrt()
+    log_spread -= log_spread.clamp(-error, error)
+    return log_spread.exp().clamp(1 / MAX_SPREAD, MAX_SPREAD)
+
+
+def _normal_scores(found: PredictiveDistribution, x: Tensor) -> Tensor:
+    """The entries on a point mass are spread evenly over its probability (Dunn and Smyth, 1996)."""
+    below = found.cdf(x, inclusive=False)
+    up_to = found.cdf(x, inclusive=True)
+    place = (torch.arange(len(x), dtype=x.dtype, device=x.device) * GOLDEN + 0.5) % 1
+    return torch.as_tensor(ndtri(below.lerp(up_to, place).clamp(1e-9, 1 - 1e-9)))

@@ -11,7 +11,8 @@ from skeddi._model.joint import JointModel
 
 
 def drawn(model: JointModel, values: np.ndarray, generator: torch.Generator) -> np.ndarray:
-    """The rows completed once, each by one of the networks."""
+    """The rows completed once, each by one of the networks, and for speed by no mixture."""
+    model = model.without_bags
     completed = values.copy()
     n_networks = len(model.network)
     draw = partial(sampling.draw, generator=generator)

@@ -42,9 +42,9 @@ class EM:
         slow[order[too_dear]] = False
         return cls(rows.layout.standardise(rows.values), slow, rows.worth)
 
-    def fit(self, columns: Tensor) -> list[Gaussian]:
-        """In groups of correlated columns, if they are many."""
-        groups = _groups(self.z[:QUICK_ROWS], columns, MAX_GROUP)
+    def fit(self, columns: Tensor, first_size: int = MAX_GROUP, n_leading: int = 1) -> list[Gaussian]:
+        """In groups of correlated columns, if they are many. The last `n_leading` start the first."""
+        groups = _groups(self.z[:QUICK_ROWS], columns, first_size, n_leading)
         return [self._fit_group(group, len(columns)) for group in groups]
 
     def _fit_group(self, group: Tensor, n_columns: int) -> Gaussian:
@@ -123,22 +123,22 @@ def _regressed(gaussian: Gaussian, k: int, mean: Tensor, second: Tensor, n: floa
     return replace(gaussian, mean=center, covariance=covariance)
 
 
-def _groups(z: Tensor, columns: Tensor, max_group: int) -> list[Tensor]:
-    """Grow each group from its last seed, by the strongest correlation with any of its members."""
-    if len(columns) <= max_group:
+def _groups(z: Tensor, columns: Tensor, first_size: int, n_leading: int) -> list[Tensor]:
+    """Grow each group from its seeds, by the strongest correlation with any of its members."""
+    if len(columns) <= first_size:
         return [columns] * bool(len(columns))
     filled = z[:, columns].nan_to_num()
     strength = (filled.T @ filled).abs()
     free = torch.ones_like(columns, dtype=torch.bool)
-    groups = []
+    groups: list[Tensor] = []
     while free.any():
-        members = [int(free.nonzero()[-1])]
-        pull = torch.zeros_like(strength[0])
-        while True:
-            free[members[-1]] = False
-            if len(members) == max_group or not free.any():
-                break
-            pull = pull.maximum(strength[members[-1]])
+        size, n_seeds = (MAX_GROUP, 1) if groups else (first_size, max(1, n_leading))
+        members = free.nonzero()[-n_seeds:, 0].tolist()
+        free[members] = False
+        pull = strength[members].amax(0)
+        while len(members) < size and free.any():
             members.append(int(pull.masked_fill(~free, -1).argmax()))
+            free[members[-1]] = False
+            pull = pull.maximum(strength[members[-1]])
         groups.append(columns[sorted(members)])
     return groups

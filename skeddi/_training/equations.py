@@ -18,7 +18,7 @@ from skeddi._training.base import Run
 
 MAX_DEGREE, MAX_STEPS, MAX_RESPONSES, N_TRIED = 4, 6, 3, 4
 MAX_INPUTS, SEARCH_ENTRIES, TRIAL_ROWS, N_DRAWS = 100, 40_000, 500, 40
-MAX_ERROR = 1.05  # a response's held-out squared error, over the networks'
+MAX_ERROR = 1.05  # a response's held-out squared error, over the stack's
 TEMPERING = 0.75  # what a row counts for in the draws, since the same rows chose the terms
 MIN_GAIN = 0.02  # nats a row, past the first few hundred: weaker terms are not worth the time
 
@@ -95,8 +95,8 @@ def _linear_terms(inputs: Inputs, without: list[int]) -> list[tuple[int, ...]]:
     return [(), *((i,) for i in np.flatnonzero(~np.isin(inputs.columns, [-1, *without])).tolist())]
 
 
-def _lead(run: Run, model: JointModel, chain: Chain, k: int, n_errors: float) -> float:
-    """How much better the equations predict a column than the networks, in nats an entry.
+def _lead(run: Run, chain: Chain, k: int, n_errors: float) -> float:
+    """How much better the equations predict a column than the stack, in nats an entry.
 
     It is raised by `n_errors` standard errors, since on a tie the equations give better draws.
     """
@@ -110,7 +110,7 @@ def _lead(run: Run, model: JointModel, chain: Chain, k: int, n_errors: float) ->
         return torch.stack([found.log_density(truth), found.mean()], 1)
 
     held_out = run.rows.held_out[:, : len(chain.values)].cpu().numpy() & observed
-    for fold, own in zip(run.fold_models(model.calibration), held_out, strict=True):
+    for fold, own in zip(run.calibrated_folds(), held_out, strict=True):
         if len(rows := np.flatnonzero(own)[: TRIAL_ROWS // len(held_out)]):
             base, ours = fold.apply(predictions, chain.values[rows]).T, chain.predictions(k, rows)
             differences.extend((ours[0] - base[0]).clip(-5, 5))
@@ -125,7 +125,7 @@ def _lead(run: Run, model: JointModel, chain: Chain, k: int, n_errors: float) ->
 
 
 def _stands_a_chance(
-    run: Run, model: JointModel, start: Callable[..., Chain], free: list[int], response: Equation
+    run: Run, start: Callable[..., Chain], free: list[int], response: Equation
 ) -> bool:
     """Gaps favour the model that drew them, and the networks' blur can hide a sharp curve.
 
@@ -134,13 +134,13 @@ def _stands_a_chance(
     blurred = start([response])
     blurred.refit(run.rows.worth, at_random=False)
     return (
-        _lead(run, model, blurred, 0, 3) > 0
-        or _lead(run, model, _trial(run, start, free, [response]), 0, -3) > 0
+        _lead(run, blurred, 0, 3) > 0
+        or _lead(run, _trial(run, start, free, [response]), 0, -3) > 0
     )
 
 
 def _responses(
-    run: Run, model: JointModel, start: Callable[..., Chain], free: list[int]
+    run: Run, start: Callable[..., Chain], free: list[int]
 ) -> list[Equation]:
     """Any order of linear regressions fits a table equally well, so the gains of curves compare."""
     chain, found = start([]), list[Equation]()
@@ -157,7 +157,7 @@ def _responses(
         grown = sorted((search.grown() for search in searches[:N_TRIED]), key=lambda pair: -pair[0])
         for search in (search for gain, search in grown if gain > max(0, least)):
             response = Equation(search.column, _padded(search.terms), is_response=True)
-            if _stands_a_chance(run, model, start, free, response):
+            if _stands_a_chance(run, start, free, response):
                 found.append(response)
                 break
         else:
@@ -184,12 +184,11 @@ def _trial(
 
 def _tried(
     run: Run,
-    model: JointModel,
     start: Callable[..., Chain],
     free: list[int],
     responses: list[Equation],
 ) -> list[Equation]:
-    """The equations that beat the networks once the gaps follow them.
+    """The equations that beat the stack once the gaps follow them.
 
     The terms are chosen again first, since some of them only fitted the networks' blur.
     """
@@ -205,10 +204,10 @@ def _tried(
         chosen.append(replace(response, terms=_padded(search.terms)))
     while chosen:
         trial, n = _trial(run, start, free, chosen), len(chosen)
-        failed = next((k for k in range(n) if _lead(run, model, trial, k, 0) < 0), None)
+        failed = next((k for k in range(n) if _lead(run, trial, k, 0) < 0), None)
         if failed is None:
             members = enumerate(trial.members)
-            return [m for k, m in members if m.is_response or _lead(run, model, trial, k, 1) > 0]
+            return [m for k, m in members if m.is_response or _lead(run, trial, k, 1) > 0]
         chosen = chosen[:failed]
     return []
 
@@ -231,8 +230,8 @@ def fit_equations(
 
     movable = np.flatnonzero(rules.free(np.ones_like(gaps[:1]))[0])
     free = [j for j in np.intersect1d(inputs.columns, movable).tolist() if family_of(marginals, j)]
-    responses = _responses(run, model, start, free)
-    if not (members := responses and _tried(run, model, start, free, responses)):
+    responses = _responses(run, start, free)
+    if not (members := responses and _tried(run, start, free, responses)):
         return None
     rest = values[len(first) :]
     rows = np.vstack([first, complete(rest) if len(rest) else rest])

@@ -8,7 +8,8 @@ from torch import Tensor
 from skeddi._model.gaussian import CHUNK_ROWS, Gaussian
 from skeddi._model.joint import JointModel
 from skeddi._model.layout import Layout
-from skeddi._model.stack import ALL_ODDS
+from skeddi._model.opinions import GAUSSIAN
+from skeddi._model.stack import NO_WEIGHT
 from skeddi._training.calibration import HeldOut, column_totals
 from skeddi._training.experts import ExactExperts
 
@@ -28,8 +29,9 @@ def is_worth_trying(experts: ExactExperts) -> bool:
 
 def with_gaussian_means(model: JointModel) -> JointModel:
     """The model after the exit, in which the networks have no say in any mean."""
-    odds = torch.full_like(model.calibration.mean_odds, ALL_ODDS)
-    return replace(model, calibration=replace(model.calibration, mean_odds=odds))
+    log_weights = torch.full_like(model.calibration.log_weights, NO_WEIGHT)
+    log_weights[:, GAUSSIAN] = 0
+    return replace(model, calibration=replace(model.calibration, log_weights=log_weights))
 
 
 def residuals_are_plain(gaussian: Gaussian, z: Tensor) -> bool:
@@ -57,7 +59,8 @@ def residuals_are_plain(gaussian: Gaussian, z: Tensor) -> bool:
 
 def networks_add_nothing(held_out: HeldOut, layout: Layout) -> bool:
     """In any column, to its held-out means or densities."""
-    (distributions, truths, like, _), parts = held_out, []
+    distributions, truths, like = held_out
+    parts = []
     for distribution, x in zip(distributions, truths, strict=True):
         error = layout.standardise(x, distribution.columns) - distribution.opinions.gaussian_mean
         step = distribution.opinions.network_mean - distribution.opinions.gaussian_mean

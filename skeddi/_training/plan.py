@@ -71,7 +71,7 @@ class TrainingPlan:
     head_width: int
     trajectories: bool  # the later masks follow the policy's own questions
     ensemble: bool  # other predictors may join the networks in predicting a target
-    look_ahead: str  # the predictor whose gains the policy learns; see `Policy`
+    exact_look_ahead: bool  # the exact experts have their say in what is asked
     compute_fraction: float  # of the usual work on mixtures, trees and the policy, for a short fit
     full_bound: bool  # Eq. 9 has only the bound to go on, so early stopping watches it
     bound_weight: float
@@ -127,7 +127,7 @@ class TrainingPlan:
         medium = SMALL_ROWS <= n_rows < LARGE_ROWS
         mixtures = readout and medium and not classifies
         trajectories = reward == "predictive" and readout
-        ensemble = trajectories and n_rows >= ENSEMBLE_ROWS and n_targets <= 8
+        ensemble = trajectories and n_rows >= ENSEMBLE_ROWS
         gaussian_exit = readout and auto and n_rows >= LARGE_ROWS and not (n_targets or sampled)
 
         row_weight = 1
@@ -159,7 +159,7 @@ class TrainingPlan:
             head_width=64 if n_targets == 1 and binary else 128,
             trajectories=trajectories,
             ensemble=ensemble,
-            look_ahead="ensemble",
+            exact_look_ahead=trajectories,
             compute_fraction=compute_fraction,
             full_bound=latent,
             bound_weight=bound_weight,

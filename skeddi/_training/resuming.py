@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from skeddi._model.joint import JointModel
+from skeddi._model.opinions import OTHERS
 from skeddi._training import em
 from skeddi._training.base import Run
 from skeddi._training.completion import drawn
@@ -16,7 +17,7 @@ from skeddi._training.plan import TrainingPlan
 from skeddi._training.replay import ReplayRows, differs, share_of_chunk
 
 REPLAY_ENTRIES = 200_000  # drawn from the model, to stand in for earlier chunks
-FADING = 3  # a bag's odds fall as this power of the share of the rows that it has seen
+FADING = 3  # a bag's weight falls as this power of the share of the rows that it has seen
 
 
 def resume(
@@ -92,11 +93,10 @@ def _with_experts_updated(
 
     # The error that a column's draws share shrinks as the rows grow.
     shared_error = model.calibration.doubt * n_seen / (n_seen + n_new)
-    calibration = replace(model.calibration, doubt=shared_error)
 
     # Mixtures cannot follow. They fade as rows come, and go once a chunk is unlike their own rows.
-    fade = FADING * math.log(n_seen / (n_seen + n_new))
-    bags = [replace(bag, odds=bag.odds + fade) for bag in model.bags]
-    if bags and differs(chunk, layout.marginals):
-        bags = []
-    return replace(model, gaussians=gaussians, calibration=calibration, bags=bags)
+    log_weights = model.calibration.log_weights.clone()
+    log_weights[:, OTHERS] += FADING * math.log(n_seen / (n_seen + n_new))
+    calibration = replace(model.calibration, doubt=shared_error, log_weights=log_weights)
+    model = replace(model, gaussians=gaussians, calibration=calibration)
+    return model.without_bags if model.bags and differs(chunk, layout.marginals) else model

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from skeddi._model.calibration import N_COVERAGES
-from skeddi._training.calibration import COVERAGE_PRIOR, HeldOut, nominal_coverages
+from skeddi._model.distribution import PredictiveDistribution
+from skeddi._training.calibration import HeldOut
 from skeddi._training.masks import TrainingRows
 from skeddi._utils.state import State, array
 
@@ -32,50 +33,56 @@ class ColumnScores:
 
     @classmethod
     def of(cls, held_out: HeldOut, rows: TrainingRows) -> Self:
-        """An interval is calibrated on the other folds, so its coverage is a fair check."""
-        layout, n = rows.layout, rows.layout.n_columns
-        losses, curves, needs = np.zeros((2, n)), np.zeros((3, n * N_POINTS)), []
-        for found, truth, fold in zip(
-            held_out.distributions, held_out.truths, held_out.folds, strict=True
-        ):
-            ordered = layout.ordered[found.columns]
-            if ordered.any():
-                own, x = found.subset(ordered), truth[ordered]
-                for k, guess in enumerate((own.mean(), layout.center[own.columns])):
-                    losses[k] += np.bincount(own.columns.cpu(), (guess - x).square().cpu(), n)
-                needs.append(
-                    np.c_[own.columns.cpu(), own.needed_coverage(x).cpu(), np.full(len(x), fold)]
-                )
-            if not ordered.all():
-                own, block = found.subset(~ordered), found.gaps.geometry.block
-                hits = torch.nn.functional.one_hot(truth[~ordered].long(), block.width)
-                for k, p in enumerate(
-                    (own.stack.histogram, block.log_prior.T[own.gaps.slots].exp())
-                ):
-                    losses[k] += np.bincount(own.columns.cpu(), (p - hits).square().sum(1).cpu(), n)
-                real, p = own.gaps.geometry.real[own.gaps.slots], own.stack.histogram
-                point = (
-                    own.columns[:, None] * N_POINTS + (p * N_POINTS).long().clamp(max=N_POINTS - 1)
-                )[real]
-                for k, amount in enumerate((p[real], hits[real], real[real])):
-                    curves[k] += np.bincount(point.cpu(), amount.double().cpu(), n * N_POINTS)
-        stated, observed, counts = curves.reshape(3, n, N_POINTS)
-        columns, needed, folds = np.vstack([np.zeros((0, 3)), *needs]).T
-        columns, n_entries = columns.astype(int), held_out.n_entries.cpu().numpy()
-        n_scored = np.bincount(columns, minlength=n)
-        for fold in np.unique(folds):
-            own = folds == fold
-            n_others = (
-                np.minimum(n_entries, n_scored)
-                * np.bincount(columns[~own], minlength=n)
-                / n_scored.clip(min=1)
-            )
-            table = nominal_coverages(needed[~own], columns[~own], n_others, COVERAGE_PRIOR)
-            reach = table[:, np.rint(STATED * (N_COVERAGES - 1)).astype(int)]
-            np.add.at(observed, columns[own], needed[own, None] <= reach[columns[own]])
-        counts += n_scored[:, None]
-        stated += n_scored[:, None] * STATED
+        layout = rows.layout
+        n = layout.n_columns
+        losses = np.zeros((2, n))  # the model's, and that of knowing nothing about the row
+        curves = np.zeros((3, n, N_POINTS))  # the totals of `stated` and `observed`, and `counts`
+        for found, truth in held_out.of_columns(layout.ordered):
+            _add_numbers(losses, curves, found, truth)
+        for found, truth in held_out.of_columns(~layout.ordered):
+            _add_levels(losses, curves, found, truth)
+        stated, observed, counts = curves
         skill = 1 - np.divide(losses[0], losses[1], out=np.ones(n), where=losses[1] > 0)
         return cls(
-            n_entries, skill, stated / counts.clip(min=1), observed / counts.clip(min=1), counts
+            held_out.n_entries.cpu().numpy(),
+            skill,
+            stated / counts.clip(min=1),
+            observed / counts.clip(min=1),
+            counts,
         )
+
+
+def _add_numbers(
+    losses: np.ndarray, curves: np.ndarray, found: PredictiveDistribution, truth: Tensor
+) -> None:
+    """The squared error, and whether the central intervals hold the truth."""
+    columns = found.columns.cpu().numpy()
+    n = losses.shape[1]
+    for k, guess in enumerate((found.mean(), found.gaps.value_of(0 * truth))):
+        losses[k] += np.bincount(columns, (guess - truth).square().cpu(), n)
+    below = found.cdf(truth, inclusive=False)
+    up_to = found.cdf(truth, inclusive=True)
+    needed = (2 * below - 1).maximum(1 - 2 * up_to).cpu().numpy()
+    n_scored = np.bincount(columns, minlength=n)[:, None]
+    curves[0] += n_scored * STATED
+    for k, coverage in enumerate(STATED):
+        curves[1, :, k] += np.bincount(columns, needed <= coverage, n)
+    curves[2] += n_scored
+
+
+def _add_levels(
+    losses: np.ndarray, curves: np.ndarray, found: PredictiveDistribution, truth: Tensor
+) -> None:
+    """The Brier score, and how often a level with a given probability is the true one."""
+    geometry = found.gaps.geometry
+    slots = found.gaps.slots
+    n = losses.shape[1]
+    p = found.histogram
+    hits = torch.nn.functional.one_hot(truth.long(), geometry.block.width)
+    for k, guess in enumerate((p, geometry.block.log_prior.T[slots].exp())):
+        losses[k] += np.bincount(found.columns.cpu(), (guess - hits).square().sum(1).cpu(), n)
+    real = geometry.real[slots]
+    points = found.columns[:, None] * N_POINTS + (p * N_POINTS).long().clamp(max=N_POINTS - 1)
+    for k, amount in enumerate((p, hits, real)):
+        totals = np.bincount(points[real].cpu(), amount[real].double().cpu(), n * N_POINTS)
+        curves[k] += totals.reshape(n, N_POINTS)
