@@ -42,7 +42,7 @@ class Affordable(Constraint):
 
 
 class Reachable(Constraint):
-    """Questions whose unmet prerequisites are all allowed. So it is checked last."""
+    """Questions whose unmet prerequisites are all allowed. So it follows those above."""
 
     parameter = "requires"
 

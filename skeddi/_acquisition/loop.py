@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from skeddi._acquisition import quotas
 from skeddi._acquisition.base import Step
 from skeddi._acquisition.rules import Rules
 from skeddi._acquisition.state import NEVER, AcquisitionState, Request
@@ -66,6 +67,8 @@ class Loop:
 
     def _going_on(self, step: Step) -> Step:
         step.allowed[:] = True
+        if self.rules.params.get("quotas") is not None:
+            return quotas.going_on(step, self.rules.checks)
         for check in self.rules.checks:
             if len(step.rows) and (stopping := check.stops(step)).any():
                 self.state.stop_reason[step.rows[stopping]] = check.reason

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skeddi._acquisition import constraints, stopping, strategies
+from skeddi._acquisition import constraints, quotas, stopping, strategies
 from skeddi._acquisition.amortized import AmortizedGain, PlannedGain
 from skeddi._acquisition.base import AcquisitionFunction, Constraint, Step, StoppingRule
 from skeddi._acquisition.information import ExactGain, LatentGain, PredictiveGain
@@ -49,7 +49,12 @@ class Rules:
         self.gain = self.heads if amortized else REWARDS[policy.reward](policy, params)
         self.planner = PlannedGain(self.heads) if policy.planning_head else None
         self.strategy = STRATEGIES[params.get("strategy", "adaptive")](policy, params)
-        kinds: list[type[StoppingRule]] = [*CONSTRAINTS, constraints.Reachable, *STOPPING_RULES]
+        kinds: list[type[StoppingRule]] = [
+            *CONSTRAINTS,
+            constraints.Reachable,
+            quotas.LeavesRoom,
+            *STOPPING_RULES,
+        ]
         self.checks = [
             kind(policy, params)
             for kind in sorted(kinds, key=lambda kind: not kind.first)
@@ -58,12 +63,13 @@ class Rules:
 
     @property
     def buy_everything(self) -> bool:
-        return all(type(check) is constraints.Unasked for check in self.checks)
+        idle = (constraints.Unasked, quotas.LeavesRoom)  # the latter, without a budget
+        return all(type(check) in idle for check in self.checks)
 
     @property
     def look_past_the_next(self) -> bool:
         """Then a smaller budget does more than cut a trajectory short."""
-        names = ("requires", "error_costs", "mean_budget")
+        names = ("requires", "error_costs", "mean_budget", "quotas")
         return bool(self.planner) or any(self.params.get(name) is not None for name in names)
 
     def askable(self, state: AcquisitionState, rows: np.ndarray) -> np.ndarray:
@@ -81,6 +87,8 @@ class Rules:
         if "risks" in self.params:  # a free question keeps a row going, so it must come next
             free = allowed & (step.prices == 0)
             allowed = np.where(free.any(1, keepdims=True), free, allowed)
+        if self.params.get("quotas") is not None:
+            allowed = quotas.ties_broken(step, scores, allowed)
         choice = np.where(allowed, scores, -np.inf).argmax(1)
         for question, unmet in reversed(step.unmet.items()):
             waiting = (choice == question) & unmet.any(1)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from skeddi._acquisition.base import Step
+from skeddi._acquisition.base import Step, StoppingRule
 from skeddi._acquisition.loop import acquire_from_table
 from skeddi._acquisition.rules import Rules
 from skeddi._acquisition.stopping import Rationed
+
+CLOSE_ENOUGH = 0.005  # the share of `mean_cost` within which a search ends
 
 
 class _Ledger(Rationed):
@@ -43,6 +45,39 @@ def spending_curve(rules: Rules, values: np.ndarray, most: float) -> np.ndarray:
     ledger.open(len(values), most)
     state = acquire_from_table(rules, values, np.isnan(values), {"record_gains": False})
     return np.append(ledger.book(state.cost), 0)
+
+
+class _Overspent(StoppingRule):
+    """Ends a run that already spends far more than is wanted."""
+
+    parameter = reason = "mean_budget"
+
+    def stops(self, step: Step) -> np.ndarray:
+        return np.full(len(step.rows), step.state.cost.mean() > 2 * self.setting)
+
+
+def searched_curve(rules: Rules, values: np.ndarray, mean_cost: float) -> np.ndarray:
+    """The mean cost of these rows at the levels that a bisection for `mean_cost` tries.
+
+    It is infinite at the others. Under `quotas` the level does change the order of questions: a
+    row that it would stop turns to its quotas. So each level takes a run of its own.
+    """
+    curve = np.full(Rationed.N_LEVELS, np.inf)
+    too_low = -1
+    high_enough = Rationed.N_LEVELS
+    while high_enough - too_low > 1:
+        level = (too_low + high_enough) // 2
+        trial = Rules(rules.policy, {**rules.params, "min_urgency": level})
+        trial.checks.append(_Overspent(rules.policy, {"mean_budget": mean_cost}))
+        state = acquire_from_table(trial, values, np.isnan(values), {"record_gains": False})
+        curve[level] = state.cost.mean()
+        if abs(curve[level] - mean_cost) <= CLOSE_ENOUGH * mean_cost:
+            break
+        if curve[level] > mean_cost:
+            too_low = level
+        else:
+            high_enough = level
+    return curve
 
 
 def level_for(curve: np.ndarray, mean_cost: float) -> int:

@@ -36,8 +36,8 @@ class Flowchart(StoredEstimator):
 
     It obeys the selector's `costs`, `feature_groups`, `known_features`, `requires`, `budget`,
     `mean_budget`, `informative_gaps` and `error_costs`, as they are at `fit`, and refuses
-    `confidence`, `max_std` and `min_gain`. It predicts one target. Once fitted, it is stored and
-    copied with its selector's settings, but without what the selector learnt.
+    `confidence`, `max_std`, `min_gain` and `quotas`. It predicts one target. Once fitted, it is
+    stored and copied with its selector's settings, but without what the selector learnt.
 
     Parameters
     ----------
@@ -121,6 +121,7 @@ class Flowchart(StoredEstimator):
         if not isinstance(selector, EDDISelector):
             raise TypeError(f"selector must be an EDDISelector, frozen or not; got {selector!r}.")
         _refuse_stopping_rules(selector)
+        _refuse_quotas(selector)
         table, kept, weights = weighted_rows(as_table(X), sample_weight)
         names, targets = as_columns(y, as_table(X).shape[0], kept)
         if len(targets) > 1:
@@ -381,6 +382,15 @@ def _refuse_stopping_rules(selector: Any) -> None:
             f"A flowchart cannot follow the selector's {listing(rules)}. Call "
             f"selector.set_params({unset}), which needs no refit, and limit the questions by "
             "mean_budget, budget, error_costs or max_depth."
+        )
+
+
+def _refuse_quotas(selector: Any) -> None:
+    """A tree asks only what it branches on."""
+    if selector.quotas is not None:
+        raise ValueError(
+            "A flowchart cannot follow the selector's 'quotas', since it asks only what changes "
+            "its prediction. Call selector.set_params(quotas=None), which needs no refit."
         )
 
 

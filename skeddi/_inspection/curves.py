@@ -143,7 +143,7 @@ def _at_each_budget(
     prices = np.unique(_prices(selector))
     if len(prices) != 1 or prices[0] == 0 or selector._rules().look_past_the_next:
         for budget in budgets:
-            state = selector._run(values, missing, budget=budget, **rules)
+            state = selector._run(values, missing, budget=budget, on_a_curve=True, **rules)
             yield state.values, float(state.cost.mean())
         return
     state = selector._run(values, missing, budget=budgets[-1], **rules)
@@ -164,7 +164,8 @@ def information_curve(
 ) -> InformationCurve:
     """Score a fitted selector on held-out rows at each of a range of budgets, without a refit.
 
-    Each point is what the selector gives with that `budget`, also under unequal costs.
+    Each point is what the selector gives with that `budget`, also under unequal costs. A budget
+    that is too small for the selector's `quotas` buys as much of them as it can.
 
     Parameters
     ----------

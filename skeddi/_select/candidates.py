@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from skeddi._acquisition import decision
-from skeddi._acquisition.base import Constraint
+from skeddi._acquisition import decision, quotas
+from skeddi._acquisition.base import Constraint, Step
 from skeddi._acquisition.constraints import Unasked
 from skeddi._acquisition.rules import Rules
 from skeddi._acquisition.state import AcquisitionState
@@ -42,4 +42,15 @@ def candidates(rules: Rules, state: AcquisitionState, first: Hashable) -> pd.Dat
     names = pd.Index(questions.names, dtype=object, name="question", tupleize_cols=False)
     order = np.lexsort((-step.rates[0], -scores, pd.notna(barred), [n != first for n in names]))
     unanswered = questions.with_any(~state.acquired)[0]
-    return pd.DataFrame(columns | {"barred": barred}, names).iloc[order[unanswered[order]]]
+    columns["barred"] = barred
+    if rules.params["quotas"] is not None:
+        columns["quotas"] = _unmet_quotas(step)
+    return pd.DataFrame(columns, names).iloc[order[unanswered[order]]]
+
+
+def _unmet_quotas(step: Step) -> np.ndarray:
+    """(questions,) the names of those that an answer would count for, or None."""
+    names = np.array([str(name) for name in step.params["quotas"].names], object)
+    is_unmet = quotas.lacking(step)[0] > 0
+    counts_for = step.params["quotas"].members.T & is_unmet & ~quotas.answered(step).T
+    return np.array([", ".join(names[marked]) or None for marked in counts_for], object)

@@ -135,8 +135,9 @@ class Interview:
             `cost` is what answering adds. `gain` is in nats. `value` is how much the answer is
             expected to lower the cost of errors and of later questions; it is NaN without
             `error_costs`. `barred` says why the question may not be asked now: "skipped",
-            "not applicable", "budget" or "requires <questions>". It is missing where nothing
-            bars it.
+            "not applicable", "budget", "quotas" (it would leave too little of the budget for them)
+            or "requires <questions>". It is missing where nothing bars it. With `quotas`, a column
+            of that name lists the unmet ones that the answer would count for.
         """
         return self._guide.candidates(self._state(), getattr(self.ask(), "name", None))
 

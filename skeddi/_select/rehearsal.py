@@ -14,7 +14,7 @@ import torch
 
 from skeddi._acquisition.loop import acquire_from_table
 from skeddi._acquisition.rules import Rules
-from skeddi._acquisition.spending import level_for, spending_curve
+from skeddi._acquisition.spending import level_for, searched_curve, spending_curve
 from skeddi._acquisition.state import AcquisitionState
 from skeddi._acquisition.stopping import Rationed
 from skeddi._model.joint import JointModel
@@ -37,6 +37,8 @@ def _key(rules: Rules, *without: str) -> str:
         rules.questions.costs,
         *(rules.params.get(n) for n in _SETTINGS if n not in without),
     ]
+    if (quotas := rules.params.get("quotas")) is not None:  # stored keys have no place for None
+        settings += [quotas.members, quotas.counts]
     text = json.dumps(settings, default=lambda value: np.asarray(value, float).tolist())
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -79,6 +81,25 @@ def _closest(curve: np.ndarray, wanted: float) -> int:
     return level
 
 
+def _level_with_quotas(rules: Rules, rows: np.ndarray, ratio: float) -> int:
+    """Beyond what the quotas cost, these `rows` spend `ratio` times as much as real ones."""
+    wanted = rules.params["mean_budget"]
+    if rules.budget is not None and rules.budget <= wanted:
+        return 0
+    top = Rationed.N_LEVELS - 1
+    least, _ = _rationed(rules, rows, top)
+    if least > (1 + TOLERANCE) * wanted:
+        raise ValueError(
+            f"The quotas alone cost {least:.3g} on average, since their cheapest questions are "
+            f"often unavailable or do not apply, but mean_budget is {wanted}. Raise mean_budget, "
+            "or lower the quotas."
+        )
+    if least >= wanted:
+        return top
+    wanted = least + (wanted - least) * ratio
+    return _closest(searched_curve(rules, rows, wanted), wanted)
+
+
 @dataclass(frozen=True)
 class Rehearsal:
     """`plain` is always the rules of the fitted prices, with no other setting."""
@@ -116,12 +137,17 @@ class Rehearsal:
             return Rationed.N_LEVELS - 1  # only what is free
         if self.curve is not None and is_plain and wanted <= most:
             return _closest(self.curve, wanted)
+        has_quotas = rules.params.get("quotas") is not None
+        if isinstance(rows, np.ndarray) and has_quotas:
+            return _level_with_quotas(rules, _enough(rules, rows), 1.0)
         if isinstance(rows, np.ndarray):
             return _closest(spending_curve(rules, _enough(rules, rows), wanted), wanted)
         rows, ratio, stopped = self.drawn_rows(rows, rules), 1.0, 1.0
         if self.curve is not None and self.curve[level := level_for(self.curve, min(like, most))]:
             spent, stopped = _rationed(plain, rows, level)
             ratio = spent / self.curve[level]
+        if has_quotas:
+            return _level_with_quotas(rules, _enough(rules, rows), ratio)
         curve = spending_curve(rules, rows := _enough(rules, rows), wanted * max(1, ratio))
         if ratio != 1 and stopped:  # a row that another rule stops spends the same, real or drawn
             ratio **= min(1, _rationed(rules, rows, level_for(curve, wanted))[1] / stopped)

@@ -49,8 +49,8 @@ class EDDISelector(TableEstimator):
 
     In `transform`, `predict` and `acquire(X)`, a value in `X` is the answer *if asked*, and a gap
     is an answer that cannot be had. An entry that is not acquired changes no result. `costs`,
-    `error_costs`, `requires`, the rules for stopping, `strategy` and `gain_head` can be changed
-    after `fit`. A row stops at the first rule that holds.
+    `error_costs`, `requires`, `quotas`, the rules for stopping, `strategy` and `gain_head` can be
+    changed after `fit`. A row stops at the first rule that holds.
 
     Parameters
     ----------
@@ -87,6 +87,11 @@ class EDDISelector(TableEstimator):
     requires : dict or None, default=None
         From a question to those that must be answered before it. A prerequisite is bought when
         what it unlocks is worth both prices.
+    quotas : dict or None, default=None
+        From a name to `(questions, count)`: each row gives at least `count` answers from those
+        questions, or all that it can. No rule stops a row before that, and `budget` keeps room for
+        it. Sets may overlap, and a minimum length is a quota over all questions. A group is one
+        answer, and `known_features` count.
     planning : "auto" or bool, default="auto"
         Value a question also by what it makes worth asking later. "auto" does so only where
         held-out rows favour it.
@@ -149,7 +154,8 @@ class EDDISelector(TableEstimator):
     _fitted: FittedSelector
     _runtime = (
         *("costs", "budget", "min_gain", "confidence", "strategy", "gain_head", "unacquired"),
-        *("mean_budget", "error_costs", "max_std", "requires", "memory", "n_jobs", "verbose"),
+        *("mean_budget", "error_costs", "max_std", "requires", "quotas"),
+        *("memory", "n_jobs", "verbose"),
     )
 
     def __init__(
@@ -168,6 +174,7 @@ class EDDISelector(TableEstimator):
         feature_groups: Any = None,
         known_features: Any = None,
         requires: Any = None,
+        quotas: Any = None,
         planning: bool | str = "auto",
         informative_gaps: bool = False,
         strategy: str = "adaptive",
@@ -193,6 +200,7 @@ class EDDISelector(TableEstimator):
         self.feature_groups = feature_groups
         self.known_features = known_features
         self.requires = requires
+        self.quotas = quotas
         self.planning = planning
         self.informative_gaps = informative_gaps
         self.strategy = strategy

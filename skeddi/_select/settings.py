@@ -11,6 +11,7 @@ from skeddi._select.fitted import FittedSelector
 from skeddi._table.error_costs import read_by_target, read_error_costs
 from skeddi._table.prerequisites import read_requires
 from skeddi._table.questions import Questions
+from skeddi._table.quotas import check_room, read_quotas
 from skeddi._table.rules.book import RuleBook
 from skeddi._table.schema import Schema
 from skeddi._utils.checks import check_number, check_option
@@ -60,6 +61,12 @@ def read(
         found["requires"] = (
             read_requires({} if given is None else given, questions, schema, pairs) or None
         )
+    if (given := params["quotas"]) is not None:
+        found["quotas"] = read_quotas(given, questions, schema)
+    # A curve also tries the budgets that meet only a part of the quotas.
+    if found["quotas"] is not None and not params.get("on_a_curve"):
+        budgets = {name: params[name] for name in ("budget", "mean_budget")}
+        check_room(found["quotas"], questions, found["requires"] or {}, budgets)
     if (given := params["error_costs"]) is not None:
         found["error_costs"] = read_error_costs(given, targets, classes)
     if (given := params["max_std"]) is not None:

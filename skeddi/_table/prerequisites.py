@@ -53,7 +53,8 @@ def read_requires(
         raise ValueError(f"{owner} has a cycle: {cycle}. Remove one of those entries.") from None
 
 
-def _question(key: Any, questions: Questions, schema: Schema, where: str) -> int:
+def find_question(key: Any, questions: Questions, schema: Schema, where: str) -> int:
+    """The position of a question, from its name or from its column's position."""
     if not (isinstance(key, Hashable) and key in questions.names):
         try:
             j = locate(key, schema.names, where)
@@ -63,7 +64,13 @@ def _question(key: Any, questions: Questions, schema: Schema, where: str) -> int
             raise ValueError(
                 f"{where} names {key!r}, which is bought with its group. Name the group instead."
             )
-    if (question := questions.names.index(key)) not in questions.of_feature:
+    return questions.names.index(key)
+
+
+def _question(key: Any, questions: Questions, schema: Schema, where: str) -> int:
+    question = find_question(key, questions, schema, where)
+    if question not in questions.of_feature:
+        key = questions.names[question]
         raise ValueError(
             f"{where} names {key!r}, which is empty or passed through, so never asked."
         )
