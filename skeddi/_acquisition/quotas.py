@@ -56,7 +56,7 @@ def going_on(step: Step, checks: Sequence[StoppingRule]) -> Step:
     held = np.flatnonzero(reasons[step.rows] != "")
     if len(held):
         step.allowed[held] = _on_a_cheapest_way(_cover(step.subset(held)))
-        step = step.subset(step.allowed.any(1))
+        step = step.subset(np.flatnonzero(step.allowed.any(1)))
     reasons[step.rows] = ""
     return step
 

@@ -45,7 +45,7 @@ class Cover:
     def least_cost(self) -> np.ndarray:
         """(rows,) of meeting all the needs."""
         least = self._upper.least.copy()
-        for row in np.flatnonzero(self._lower.least * (1 + ROUNDING) < least):
+        for row in np.flatnonzero(self._lower.least * (1 + ROUNDING) < least).tolist():
             least[row] = self.costs @ self._cheapest(row)
         return least
 
@@ -53,7 +53,7 @@ class Cover:
         """Which (rows, questions) `asked_about` can be bought, with the needs, within `limits`."""
         fits = asked_about & (self._upper.with_each <= limits[:, None])
         undecided = asked_about & ~fits & (self._lower.with_each <= limits[:, None])
-        for row in np.flatnonzero(undecided.any(1)):
+        for row in np.flatnonzero(undecided.any(1)).tolist():
             while undecided[row].any():
                 bought = self._cheapest(row, one_of=undecided[row])
                 if self.costs @ bought > limits[row]:
