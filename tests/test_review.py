@@ -544,3 +544,58 @@ def test_arrays_of_plain_numbers_are_read_as_they_are(kinds, n_rows, random):
     X = np.column_stack([DRAWS[kind](rng, n_rows) for kind in kinds]).astype(float)
     X[1:] = hide(X[1:], 0.15)
     assert set(quick_imputer(max_iter=1).fit(X).column_readings_.values()) == {"numbers"}
+
+
+def lines_of_a_file():
+    X, y = clinic(120)
+    return X[["smoker", "age", "sodium"]].assign(outcome=y).to_csv(index=False).splitlines()
+
+
+def from_lines(lines):
+    return pd.read_csv(io.StringIO("\n".join(lines)))
+
+
+@pytest.mark.parametrize("fence", ["```csv", "```", "~~~ text"])
+def test_a_file_in_a_markdown_fence_is_refused(fence):
+    with pytest.raises(ValueError, match="opens a block of code in Markdown"):
+        quick_imputer().fit(from_lines([fence, *lines_of_a_file(), fence[:3]]))
+
+
+def test_a_header_below_a_title_is_refused():
+    X = from_lines(["Patients in 2024", *lines_of_a_file()])
+    message, _, other = refusal(X)
+    assert "looks like a header: 'smoker', 'age', 'sodium', 'outcome'" in message
+    quick_imputer(**other).fit(X)
+    quick_imputer().fit(X[1:])
+
+
+def test_a_line_of_units_without_words_is_refused():
+    header, *lines = lines_of_a_file()
+    X = from_lines([header, ",-,-,", *lines])
+    message, _, other = refusal(X)
+    assert "line of units" in message
+    quick_imputer(**other).fit(X)
+    quick_imputer().fit(from_lines([header, ",-,-,", *lines, "no,-,140,ill"]))
+    quick_imputer().fit(from_lines([header, "no,-,-,", *lines]))
+    quick_imputer().fit(from_lines([header, ",,,", *lines]))
+
+
+@pytest.mark.parametrize("end", [".", ". ", "\0", "\u200b", "\ufeff"])
+@pytest.mark.parametrize("levels", [("ill", "well"), ("NY", "TX")])
+def test_a_final_period_or_an_invisible_character_makes_no_level(levels, end):
+    clean = people().assign(state=np.where(every(2), *levels))
+    X = clean.copy()
+    X.loc[0, "state"] += end
+    imputer = quick_imputer().fit(X)
+    assert imputer.column_readings_["state"].startswith("2 levels")
+    later = X[:1].assign(age=np.nan)
+    filled = quick_imputer().fit(clean).transform(later)
+    pd.testing.assert_frame_equal(filled, imputer.transform(later))
+    assert filled["state"][0] == levels[0] + end
+
+
+def test_a_period_may_tell_levels_apart():
+    X = people().assign(code=np.resize(["A", "A.", "Nat.", "etc", "etc..."], N))
+    assert quick_imputer().fit(X).column_readings_["code"] == "5 levels"
+    X = people().assign(state=np.where(every(2), "well", "well."))
+    assert quick_imputer(as_is=["state"]).fit(X).column_readings_["state"] == "2 levels"

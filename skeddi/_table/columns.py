@@ -15,8 +15,8 @@ from skeddi._table.limits import MAX_MAGNITUDE
 from skeddi._table.reach import UNLIMITED, Reach
 from skeddi._table.spelling import (
     is_placeholder,
+    level_spelling,
     may_hold_text,
-    spelling,
     text_to_numbers,
     texts_where,
     without_texts,
@@ -108,13 +108,13 @@ class Column:
 
     @cached_property
     def _codes_by_spelling(self) -> dict[str, int]:
-        return {spelling(level): code for code, level in enumerate(self.levels)}
+        return {level_spelling(level): code for code, level in enumerate(self.levels)}
 
     def code_of(self, entry: Any) -> int | None:
         """The position of an entry among the levels, if it is one."""
         if entry in self.codes or self.literal:
             return self.codes.get(entry)
-        return self._codes_by_spelling.get(spelling(entry))
+        return self._codes_by_spelling.get(level_spelling(entry))
 
     def ticked(self, series: pd.Series) -> pd.Series:
         """A tick box with its blanks written out. Any other column is returned as it is."""

@@ -1,5 +1,6 @@
 """Text as people type it: the spellings of one level, and of a gap."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 from unicodedata import normalize
@@ -20,15 +21,32 @@ _PLACEHOLDERS = frozenset(
 _REAL_WORDS = frozenset(["Na", "Nan", "Nat"])  # sodium, and two names
 # Among numbers or dates these are gaps too. Among levels they may be an answer.
 _WORDS_FOR_A_GAP = frozenset(["missing", "unknown"])
+# Control codes other than spaces, soft hyphens, spaces of no width and marks of direction.
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_PERIOD_AFTER_A_WORD = re.compile(r"(?<=[^\W\d_]{2})\.$")  # "1." and "A." may be codes
 
 
 def spelling(entry: Any) -> str:
     """What is left of an entry without its case, its spare spaces and its Unicode form."""
-    return " ".join(normalize("NFKC", str(entry)).casefold().split())
+    return " ".join(normalize("NFKC", _visible(entry)).casefold().split())
+
+
+def level_spelling(entry: Any) -> str:
+    """`spelling`, in which "well." is "well"."""
+    return _PERIOD_AFTER_A_WORD.sub("", spelling(entry))
+
+
+def trimmed(entry: Any) -> str:
+    """An entry in its own case, without what cannot be seen and without a final period."""
+    return _PERIOD_AFTER_A_WORD.sub("", _visible(entry).strip())
+
+
+def _visible(entry: Any) -> str:
+    return _INVISIBLE.sub("", str(entry))
 
 
 def is_placeholder(entry: Any, *, among_quantities: bool = False) -> bool:
-    if not isinstance(entry, str) or entry.strip() in _REAL_WORDS:
+    if not isinstance(entry, str) or trimmed(entry) in _REAL_WORDS:
         return False
     text = spelling(entry)
     return text in _PLACEHOLDERS or (among_quantities and text in _WORDS_FOR_A_GAP)

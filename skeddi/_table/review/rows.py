@@ -1,7 +1,7 @@
-"""Lines of a file that are no rows of the table: totals, and blank lines below the data."""
+"""Lines of a file that are no rows of the table: headers, units, totals and blank lines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,15 @@ from scipy.stats import binom
 from skeddi._table.containers import Table
 from skeddi._table.review.declarations import ROWS
 from skeddi._table.review.findings import Finding, Reading
-from skeddi._table.spelling import texts_where
+from skeddi._table.spelling import is_placeholder, texts_where
+from skeddi._utils.messages import listing
 
 MIN_TERMS = 5  # positive values in a total
 TOLERANCE = 1e-4  # of a total, for rounding
 MAX_CHANCE = 1e-4
 MIN_SCATTERED = 5  # blank rows, anywhere in a table
 N_FOOTER_ROWS = 5
+N_FIRST_ROWS = 50
 _LABEL = re.compile(r"\W*(grand |sub-?)?(totals?|sum|all|overall|mean|average)\W*", re.IGNORECASE)
 
 
@@ -63,6 +65,56 @@ def _summary(row: int, noun: str, n_columns: int) -> Finding:
         Reading("It is a line of totals. Drop it, for example with read_csv's skipfooter."),
         Reading.as_is("It is a row like the others.", ROWS),
     )
+
+
+def header_line(table: Table) -> Finding | None:
+    """Below a title, `read_csv` takes the header for a row, and surplus fields for the index."""
+    if not isinstance(table.native, pd.DataFrame) or table.shape[0] <= MIN_TERMS:
+        return None
+    index = table.native.index[:N_FIRST_ROWS]
+    if table.shape[1] > 1 or index.nlevels == 1 or any(index.names):
+        return None
+    first = [*index[0], table.column(0).iloc[0]]
+    below = [*index[1:].to_frame().to_numpy().T, table.column(0).iloc[1:N_FIRST_ROWS]]
+    is_word = [isinstance(entry, str) and not _n_numbers([entry]) for entry in first]
+    if not all(is_word) or not any(_n_numbers(field) > len(field) / 2 for field in below):
+        return None
+    return Finding(
+        f"X has one column, and its row 0 looks like a header: {listing(first)}.",
+        Reading("The file starts with a title. Skip it, with read_csv's skiprows."),
+        Reading.as_is("It is a row like the others.", ROWS),
+    )
+
+
+def _n_numbers(entries: Iterable[object]) -> int:
+    return int(pd.to_numeric(pd.Series(list(entries), dtype=object), errors="coerce").notna().sum())
+
+
+def units_line(table: Table, blank: np.ndarray) -> Finding | None:
+    """A first row without a value, whose marks such as "-" stand for a gap nowhere else.
+
+    Units in words need no such check: they are text among numbers.
+    """
+    if len(blank) <= MIN_TERMS or not blank[0].all():
+        return None
+    marks: list[str] = []
+    for j in range(table.shape[1]):
+        is_mark = texts_where(table.column(j), _is_a_mark)
+        if is_mark[1:].any():
+            return None
+        if is_mark[0]:
+            marks.append(table.column(j).iloc[0])
+    if not marks:
+        return None
+    return Finding(
+        f"Row 0 has no value, but only {listing(dict.fromkeys(marks))}, which no other row has.",
+        Reading("It is a line of units below the header. Skip it, with read_csv's skiprows=[1]."),
+        Reading.as_is("It is a real row of which nothing is known.", ROWS),
+    )
+
+
+def _is_a_mark(text: str) -> bool:
+    return bool(text.strip()) and is_placeholder(text)
 
 
 def n_blank_lines(missing: np.ndarray, least: int = 1) -> int:

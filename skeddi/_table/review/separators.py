@@ -6,6 +6,7 @@ from skeddi._table.containers import Table
 from skeddi._utils.messages import listing
 
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*\w*\s*")
 
 
 def refuse_unsplit_file(table: Table) -> None:
@@ -15,6 +16,11 @@ def refuse_unsplit_file(table: Table) -> None:
         raise ValueError(
             f"X's header is {texts[0]!r}, the line by which a spreadsheet names a file's "
             "separator. Skip it: pandas.read_csv(path, skiprows=1), with that separator as sep."
+        )
+    if texts and _FENCE.fullmatch(texts[0]):
+        raise ValueError(
+            f"X's header is {texts[0]!r}, the line that opens a block of code in Markdown. Remove "
+            "it from the file, with the line that closes the block."
         )
     for separator, noun in _SEPARATORS.items():
         joined = [

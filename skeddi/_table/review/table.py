@@ -42,6 +42,8 @@ def review(
     """
     declared = Declarations.read(table.names or list(range(table.shape[1])), params)
     refuse_unsplit_file(table)
+    if ROWS not in declared.as_is and (header := rows.header_line(table)):
+        raise refusal([header], declared, "fitted")  # nothing else can be said of such a table
     columns, findings = review_columns(table, declared, range(table.shape[1]), time, streaming)
     schema = Schema(tuple(columns), table.names is not None)
     if len(schema.modelled):
@@ -129,6 +131,8 @@ def _of_rows(
         return
     blank = schema.as_written(table, missing)
     measured = [c.modelled or not identifiers.is_an_index(c.name) for c in schema.columns]
+    if schema.named and (finding := rows.units_line(table, blank[:, measured])):
+        yield finding
     if n_lines := rows.n_blank_lines(blank[:, measured], least=1 if schema.named else 3):
         yield rows.blank_lines(n_lines)
     elif schema.named and (n_lines := rows.n_scattered_blank_lines(blank[:, measured])):

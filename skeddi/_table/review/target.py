@@ -32,7 +32,10 @@ def review_target(targets: Sequence[pd.Series], declared: Declarations) -> Itera
             )
         if groups:
             yield Finding(
-                f"y has classes that differ only by case or spaces: {listing(groups[0])}.",
-                Reading("They are one class. Make them alike, with .str.strip().str.lower()."),
+                "y has classes that differ only by case or spaces, or by a final period: "
+                f"{listing(groups[0])}.",
+                Reading(
+                    "They are one class. Make them alike, as with .str.strip(' .').str.lower()."
+                ),
                 Reading.as_is("They are distinct.", TARGET),
             )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skeddi._table import dates, quantities
 from skeddi._table.review.findings import Finding, Reading
-from skeddi._table.spelling import is_placeholder, spelling
+from skeddi._table.spelling import is_placeholder, level_spelling, trimmed
 from skeddi._utils.messages import listing
 
 MAX_BANDS = 15  # levels such as "<1", "2" and "5+"
@@ -116,16 +116,16 @@ def spellings_of_levels(entries: Sequence[Any], counts: np.ndarray) -> list[list
     """The groups of entries that spell one level, each with its commonest spelling first."""
     groups: dict[str, list[Any]] = {}
     for k in np.argsort(-counts, stable=True):
-        groups.setdefault(spelling(entries[k]), []).append(entries[k])
+        groups.setdefault(level_spelling(entries[k]), []).append(entries[k])
     return [group for group in groups.values() if len(group) > 1]
 
 
 def case_may_matter(name: Hashable, groups: Sequence[Sequence[Any]]) -> Finding | None:
     """A code of one or two letters may differ by case alone, as the genotypes AA, Aa and aa do."""
     for group in groups:
-        text = spelling(group[0])
+        text = level_spelling(group[0])
         is_short = len(text) <= 2 and text.isascii() and text not in _SHORT_ANSWERS
-        if is_short and len({str(entry).strip() for entry in group}) > 1:
+        if is_short and len({trimmed(entry) for entry in group}) > 1:
             return Finding(
                 f"Column {name!r} has short levels that differ only by case: {listing(group)}.",
                 Reading("They are one level. Make them alike, with .str.upper()."),
