@@ -34,8 +34,17 @@ from skeddi._utils.threads import meanwhile, thread_map
 BEFORE_TRAJECTORIES = 0.45
 BEFORE_PLANNING = 0.8  # with an effect modifier, which is learnt late
 
+FULL_EFFORT_WEIGHT = 0.4  # in the look-ahead, from which the networks are trained in full
+MIN_EFFORT = 0.15
+
 TRAJECTORY_ROWS = 6000
+MAX_COPIES = 3  # of a row, which exploration takes along different trajectories
 TRAJECTORY_LENGTH = 12  # or a quarter of the questions, if that is more
+
+STATIC_ROWS = 1024
+STATIC_LENGTH = 64
+EXACT_WORK = 50_000_000_000  # multiplications, that the exact experts may spend on trajectories
+MIN_ROWS = 200
 
 # The states that the look-ahead labels for the gain head
 MAX_STATES = 4000
@@ -70,7 +79,19 @@ class _Learner:
         self.values = rows.values[:, : len(policy.questions.known)].cpu().numpy()
         n_askable = int(policy.questions.askable.sum())
         self.length = min(n_askable, int(np.clip(n_askable // 4, TRAJECTORY_LENGTH, 32)))
+        self.n_recorded = len(rows)  # the first rows, which have trajectories of their own
         self.examples: list[tuple[Tensor, ...]] = []
+
+    @property
+    def effort(self) -> float:
+        """The share of the usual work that the networks get: less, where exact experts lead."""
+        policy = self.policy
+        exact = sum(sum(weights) for _, weights in policy.ensemble.exact_experts)
+        weight = 1 - exact / policy.network.layout.n_targets
+        has_groups = (policy.questions.only_feature < 0)[policy.questions.askable].any()
+        if has_groups or policy.planning_head:  # no exact expert can do that for them
+            return 1.0
+        return float(np.clip(weight / FULL_EFFORT_WEIGHT, MIN_EFFORT, 1))
 
     def _n_states(self, n_teachers: int) -> float:
         """How many states the look-ahead can afford to label."""
@@ -90,8 +111,9 @@ class _Learner:
         policy, rows, network = self.policy, self.rows, self.policy.network
         assert policy.head is not None
         questions, n_teachers = policy.questions, min(N_TEACHERS, len(network))
-        n_states = max(64, round(self._n_states(n_teachers) * share * self.plan.compute_fraction))
-        index = rows.integers(len(rows), n_states)
+        share *= self.plan.compute_fraction * self.effort
+        n_states = max(64, round(self._n_states(n_teachers) * share))
+        index = rows.integers(self.n_recorded, n_states)
         shown, features = rows.masks(index, on_trajectories=0.8), slice(len(questions.known))
         shown[: n_states // 40] = False
         known = network.layout.tensor(np.flatnonzero(questions.known))
@@ -114,24 +136,35 @@ class _Learner:
         head = amortized.fit(policy.head, examples, self.plan, rows.generator)
         self.policy = replace(policy, head=head)
 
-    def order_statically(self) -> None:
-        quick = self.policy.head is not None
-        values = self.values[: 1024 if quick else max(16, round(96 * self.plan.compute_fraction))]
-        self.policy = with_static_order(self.policy, values, 64 if quick else self.length)
+    def _n_affordable(self, n_rows: int, n_steps: int) -> int:
+        """`n_rows`, or as many as the exact experts can look ahead for at each of the steps."""
+        work = sum(expert.work for expert, _ in self.policy.ensemble.exact_experts)
+        return min(n_rows, max(MIN_ROWS, EXACT_WORK // (1 + work * n_steps)))
 
-    def record_trajectories(self) -> None:
-        """The orders in which the policy would acquire each training row, then the static one."""
-        self.order_statically()
-        plan, static = self.plan, static_steps(self.policy)
-        few_rows = len(self.values) <= TRAJECTORY_ROWS // 3
-        steps = np.full((3 + few_rows, *self.rows.values.shape), NEVER, np.int16)
+    def order_statically(self, length: int = STATIC_LENGTH) -> None:
+        """`length` questions are chosen one by one, and the rest all at once."""
+        n_rows = self._n_affordable(STATIC_ROWS, 2 * length)
+        if self.policy.head is None:
+            n_rows = max(16, round(96 * self.plan.compute_fraction))
+            length = self.length
+        self.policy = with_static_order(self.policy, self.values[:n_rows], length)
+
+    def record_trajectories(self, most: int = TRAJECTORY_ROWS) -> None:
+        """The orders in which the policy would acquire the first rows, and then the static one."""
+        self.order_statically(self.length)
+        static = static_steps(self.policy)
+        most = self._n_affordable(round(most * self.plan.compute_fraction * self.effort), self.length)
+        n_rows = min(len(self.values), most)
+        n_copies = min(MAX_COPIES, most // n_rows)
+        steps = np.full((MAX_COPIES + 1, *self.rows.values.shape), NEVER, np.int16)
         steps[..., : len(static)] = static
-        n_rows = min(len(self.values), round(TRAJECTORY_ROWS * plan.compute_fraction))
-        values = np.tile(self.values[:n_rows], (3 if few_rows else 1, 1))
+        values = np.tile(self.values[:n_rows], (n_copies, 1))
         found = explored(self.policy, self.rows, values, self.length)
-        steps[:-1, :n_rows, : len(static)] = found.reshape(-1, n_rows, len(static))
+        found = found.reshape(n_copies, n_rows, len(static))
+        steps[:-1, :n_rows, : len(static)] = found[np.arange(MAX_COPIES) % n_copies]
         self.rows.trajectories = self.rows.layout.tensor(steps)
         self.rows.trajectory_length = self.length
+        self.n_recorded = n_rows
 
     def try_planning(self) -> None:
         """It has random numbers of its own, so a trial that fails changes nothing."""
@@ -154,7 +187,7 @@ class _Learner:
             plans = self.policy.planning_head is not None
             self.distil(0.5)
             self.plan_ahead(plans)
-            self.record_trajectories()  # so that the second half of the states lies on them
+            self.record_trajectories(MAX_STATES // 2)  # for the second half of the states
             self.distil(0.5)
             self.plan_ahead(2 * plans)
         self.order_statically()
@@ -174,18 +207,18 @@ def learn(run: Run, goal: Goal) -> tuple[JointModel, Policy]:
         run.train_with_validation(before if plan.trajectories else 1)
     learner = _Learner(replace(policy, network=run.held_out), rows)
     exact = []
+    if plan.ensemble:  # the networks and the trees should learn on what these experts ask too
+        trials = Trials(run, run.fold_models(run.neutral))
+        so_far = run.model(run.neutral)
+        exact = trials.fit(so_far, _kinds(exact=True))
+        ensemble = trials.weighed(so_far, exact).to(torch.float32)
+        learner.policy = replace(learner.policy, ensemble=ensemble)
     if plan.trajectories:
         learner.distil(1 if modified else 0.25)  # planning compares small differences of gains
         if modified:
             learner.try_planning()
-        if plan.ensemble:  # the networks and the trees should learn on what these experts ask too
-            trials = Trials(run, run.fold_models(run.neutral))
-            so_far = run.model(run.neutral)
-            exact = trials.fit(so_far, _kinds(exact=True))
-            ensemble = trials.weighed(so_far, exact).to(torch.float32)
-            learner.policy = replace(learner.policy, ensemble=ensemble)
         learner.record_trajectories()
-        run.train_with_validation(1 - before)
+        run.train_with_validation((1 - before) * learner.effort)
 
     ensemble = Ensemble(policy.ensemble.networks, exact_look_ahead=plan.exact_look_ahead)
     if plan.ensemble:

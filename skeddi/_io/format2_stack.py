@@ -6,7 +6,7 @@ from scipy.special import log_expit, ndtri, softmax
 from skeddi._utils.state import State
 
 NO_WEIGHT = -1000.0
-SMOOTHING = [0.3, 0.0]  # of the mixtures, which format 2 did not store
+SMOOTHING = [0.3, 0.0, 2.0]  # of the mixtures, which format 2 did not store
 
 
 def upgrade(fitted: State) -> State:
@@ -31,7 +31,6 @@ def _model(model: State) -> State:
     return model | {
         "log_weights": log_weights.clip(min=NO_WEIGHT),
         "spread": _spread(model),
-        "narrowing_power": 0.0,
         # The Gaussian model's share is now taken off for each entry, when it is drawn.
         "doubt": model["doubt"] / (1 - model["density_share"] ** 2).clip(min=1e-3),
         "bags": [{"members": [*map(_mixture, bag["members"])]} for bag in model["bags"]],

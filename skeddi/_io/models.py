@@ -115,10 +115,8 @@ def _read_calibration(state: State, layout: Layout) -> Calibration:
     parts |= {key: array(state, key, (n,)) for key in ("density_share", "spread", "doubt")}
     parts |= {key: array(state, key, (n,), "i") for key in ("draw_position", "score_group")}
     require(sorted(parts["draw_position"]) == list(range(n)), "the order of draws")
-    power = float(state["narrowing_power"])
-    require((parts["spread"] > 0).all() and 0 <= power <= 1, "the spread")
-    tensors = {key: layout.tensor(part) for key, part in parts.items()}
-    return Calibration(**tensors, narrowing_power=power)
+    require((parts["spread"] > 0).all(), "the spread")
+    return Calibration(**{key: layout.tensor(part) for key, part in parts.items()})
 
 
 def _read_jumps(state: State, layout: Layout) -> Jumps:

@@ -12,9 +12,6 @@ from skeddi._model.opinions import NETWORKS, OTHERS
 from skeddi._model.stack import NO_WEIGHT
 
 SCORE_GROUPS = 64
-import os
-
-NARROWING_POWER = float(os.environ.get("NP", 0.25))
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,6 @@ class Calibration:
     draw_position: Tensor  # the last is drawn first
     score_group: Tensor  # those of a group are hidden together in a score
     doubt: Tensor  # the variance of each slope that moves a whole drawn table
-    narrowing_power: float  # under which `spread` was found; see `PredictiveDistribution`
 
     @classmethod
     def neutral(cls, layout: Layout, n_bags: int = 0) -> Self:
@@ -48,5 +44,4 @@ class Calibration:
             draw_position=layout.tensor(position),
             score_group=layout.tensor(group),
             doubt=zeros,
-            narrowing_power=NARROWING_POWER,
         )

@@ -3,14 +3,14 @@
 It is made from the stack's shape in three steps:
 
 1. **Spread.** The histogram is tempered and the normal is scaled, by a calibrated factor.
-2. **Place.** It is moved to the stack's mean. Point masses must stay where they are, so those are
-   reweighted. A smooth column is shifted.
+2. **Place.** Both are moved to the stack's mean. The normal is shifted. The histogram is
+   reweighted, so that its point masses and its peaks stay where they are.
 3. **Truncate.** Bounds and the table's rules cut it. Only this step can move the mean again.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -19,25 +19,9 @@ from skeddi._model.binning import KNOTS
 from skeddi._model.gaps import Gaps, PerGap
 from skeddi._model.mixture import Mixture
 from skeddi._model.opinions import Opinions
-from skeddi._model.reshaping import stretch_of_shift, tempered, tilted
+from skeddi._model.reshaping import tempered, tilted
 from skeddi._model.stack import Stack
 
-NO_CUT = 1e300
-MIN_NARROWING = 0.05
-
-
-class _Shift(NamedTuple):
-    """The map from x to `end` + `stretch` (x - `start`)."""
-
-    start: Tensor
-    end: Tensor
-    stretch: Tensor
-
-    def of(self, x: Tensor) -> Tensor:
-        return x + (self.end - self.start) + (self.stretch - 1) * (x - self.start)
-
-    def inverse(self, x: Tensor) -> Tensor:
-        return _Shift(self.end, self.start, 1 / self.stretch).of(x)
 
 
 @dataclass(frozen=True)
@@ -46,7 +30,6 @@ class PredictiveDistribution(PerGap):
 
     stack: Stack
     spread: Tensor  # the factor on the standard deviation that held-out entries called for
-    narrowing_power: float  # by which the standard deviation follows `Stack.narrowing`
     within: Tensor | None = None  # (gaps, 2) the interval that the table's rules leave
 
     @property
@@ -77,11 +60,6 @@ class PredictiveDistribution(PerGap):
     # Spread and place
 
     @cached_property
-    def _spread(self) -> Tensor:
-        narrowing = self.stack.narrowing.nan_to_num(1).clamp(min=MIN_NARROWING)
-        return self.spread * narrowing**self.narrowing_power
-
-    @cached_property
     def histogram(self) -> Tensor:
         """(gaps, bins) probabilities. Those of a category's levels are the stack's own."""
         gaps = self.gaps
@@ -90,46 +68,17 @@ class PredictiveDistribution(PerGap):
         if not ordered.any():
             return p
         block = gaps.geometry.block
-        spread = tempered(p, block.log_prior.T[gaps.slots], self._spread)
-        p = torch.where(ordered[:, None], spread, p)
-        if (stays := ordered & ~gaps.smooth).any():
-            p[stays] = tilted(p[stays], block.z.T[gaps.slots[stays]], self.stack.mean[stays])
-        return p
-
-    @cached_property
-    def _shape(self) -> Mixture:
-        """Before it is shifted. It obeys the limits that the training rows obey."""
-        gaps = self.gaps
-        p = self.histogram
-        steps = torch.linspace(0, 1, KNOTS, dtype=p.dtype, device=p.device)
-        reached = ((p.cumsum(1) - p)[..., None] + p[..., None] * steps).flatten(1)
-        is_bounded = gaps.support.informative[gaps.columns, None]
-        cuts = torch.where(
-            is_bounded, p.new_tensor([-NO_CUT, NO_CUT]), gaps.support.cuts[gaps.columns]
-        )
-        low, high = cuts.T.contiguous()
-        normal = self.stack.normal
-        return Mixture(
-            gaps.geometry.knots.flatten(1)[gaps.slots],
-            reached.cummax(1).values,
-            center=gaps.value_of(normal.mean),
-            deviation=normal.variance.sqrt() * gaps.scale * self._spread,
-            share=normal.weight,
-            low=low,
-            high=high,
-        )
+        spread = tempered(p, block.log_prior.T[gaps.slots], self.spread)
+        placed = tilted(spread, block.z.T[gaps.slots], self.stack.mean)
+        return torch.where(ordered[:, None], placed, p)
 
     @cached_property
     def _pooled_mean(self) -> Tensor:
         return self.gaps.value_of(self.stack.mean) + self.gaps.jump
 
     @cached_property
-    def _shift(self) -> _Shift:
-        smooth = self.gaps.smooth
-        start = self._shape.mean()
-        end = torch.where(smooth, self._pooled_mean, start)
-        distance = (end - start - self.gaps.jump) * smooth
-        return _Shift(start, end, stretch_of_shift(self._shape, distance))
+    def _normal_deviation(self) -> Tensor:
+        return self.stack.normal.variance.sqrt() * self.gaps.scale * self.spread
 
     # Truncate
 
@@ -147,22 +96,22 @@ class PredictiveDistribution(PerGap):
 
     @cached_property
     def _mixture(self) -> Mixture:
-        shape = self._shape
-        shift = self._shift
-        cuts = torch.where(self._ruled, self._limits, self.gaps.support.cuts[self.columns])
+        """The training rows obey every limit but the user's bounds, so the mean allows for them."""
+        gaps = self.gaps
+        p = self.histogram
+        steps = torch.linspace(0, 1, KNOTS, dtype=p.dtype, device=p.device)
+        reached = ((p.cumsum(1) - p)[..., None] + p[..., None] * steps).flatten(1)
+        cuts = torch.where(self._ruled, self._limits, gaps.support.cuts[gaps.columns])
         low, high = cuts.T.contiguous()
-        # The shape's own cuts move with it, or its normal would regain a tail.
-        moved_low = torch.where(shift.of(shape.low) < high, shift.of(shape.low), low)
-        moved_high = torch.where(shift.of(shape.high) > low, shift.of(shape.high), high)
         return Mixture(
-            shift.of(shape.values.T).T.contiguous(),
-            shape.reached,
-            center=shift.of(shape.center),
-            deviation=shape.deviation * shift.stretch,
+            gaps.geometry.knots.flatten(1)[gaps.slots] + gaps.jump[:, None],
+            reached.cummax(1).values,
+            center=self._pooled_mean,
+            deviation=self._normal_deviation,
             share=self.stack.normal.weight,
-            low=low.maximum(moved_low),
-            high=high.minimum(moved_high),
-            ruled=self._ruled.any(1) if self._ruled.any() else None,
+            low=low,
+            high=high,
+            keeps_mean=self._ruled.any(1) | ~gaps.support.informative[gaps.columns],
         )
 
     # What can be read from it
@@ -211,13 +160,7 @@ class PredictiveDistribution(PerGap):
     def log_density(self, x: Tensor) -> Tensor:
         """Before bounds and rules. At a point mass or a level it is a log probability."""
         gaps = self.gaps
-        if not gaps.smooth.any():
-            return gaps.log_density(self.histogram, x)
-        shape = self._shape
-        x = self._shift.inverse(x)
-        of_histogram = gaps.log_density(self.histogram, x)
-        of_normal = torch.distributions.Normal(shape.center, shape.deviation, False).log_prob(x)
-        weight = self.stack.normal.weight
-        mixed = torch.logaddexp(of_histogram + (-weight).log1p(), of_normal + weight.log())
-        mixed = mixed - (shape.mass.clamp(min=1e-3) * self._shift.stretch).log()
-        return torch.where(gaps.smooth, mixed, of_histogram)
+        of_histogram = gaps.log_density(self.histogram, x - gaps.jump)
+        normal = torch.distributions.Normal(self._pooled_mean, self._normal_deviation, False)
+        weight = self.stack.normal.weight * gaps.smooth
+        return torch.logaddexp(of_histogram + (-weight).log1p(), normal.log_prob(x) + weight.log())

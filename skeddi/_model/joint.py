@@ -138,9 +138,7 @@ class JointModel:
         stack = Stack(
             opinions, calibration.log_weights[columns], calibration.density_share[columns]
         )
-        return PredictiveDistribution(
-            stack, calibration.spread[columns], calibration.narrowing_power
-        )
+        return PredictiveDistribution(stack, calibration.spread[columns])
 
     def _held_in(self, mean: Tensor, variance: Tensor, z: Tensor, gaps: Gaps) -> Tensor:
         """In a row like the training rows, only a close fit may lead far out of a column's range.

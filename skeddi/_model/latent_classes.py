@@ -16,17 +16,18 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from skeddi._model.layout import Layout
 from skeddi._utils.state import State, array, as_state, require
 
-LABEL_PRIOR_ROWS = 2  # like the whole table's, added to each label; part of the stored format
 MIN_LOGIT = -40  # below that of the likeliest class; subnormal numbers are slow
 
 
 class Smoothing(NamedTuple):
     prior_rows: float  # like those with its label, that are added to each class
     blur: float  # in an ordered column, a count spreads to the bin d away with the weight blur ** d
+    label_rows: float = 2.0  # like the whole table's, that are added to each label
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,13 @@ class Bins:
         """(bins,) the position of each one's column among those here."""
         return self.column.unique(return_inverse=True)[1]
 
+    @cached_property
+    def n_columns(self) -> int:
+        return len(self.column.unique())
+
     def totals(self, amounts: Tensor) -> Tensor:
         """From (..., bins) to (..., the columns here)."""
-        n_columns = len(self.column.unique())
-        zeros = amounts.new_zeros(*amounts.shape[:-1], n_columns)
+        zeros = amounts.new_zeros(*amounts.shape[:-1], self.n_columns)
         return zeros.index_add_(-1, self.slot, amounts)
 
     def normalised(self, counts: Tensor) -> Tensor:
@@ -85,10 +89,12 @@ class LatentClasses:
     smoothing: Smoothing
 
     def state(self) -> State:
-        """Counts that were made in float32 are stored so, which loses nothing."""
-        is_single = torch.equal(self.counts.float().double(), self.counts)
-        counts = self.counts.float() if is_single else self.counts
-        return dict(as_state(replace(self, counts=counts)))
+        """Whole counts are stored in as few bytes as hold them."""
+        state = dict(as_state(self))
+        counts = state["counts"]
+        if not (counts % 1).any():
+            state["counts"] = counts.astype(np.min_scalar_type(-1 - int(counts.max(initial=0))))
+        return state
 
     @classmethod
     def from_state(cls, state: State, layout: Layout) -> Self:
@@ -99,11 +105,13 @@ class LatentClasses:
         bins = Bins(layout.tensor(column), *map(layout.tensor, ends))
         sizes = array(state, "sizes", (None,))
         labels = array(state, "labels", sizes.shape, "i")
-        counts = array(state, "counts", (len(sizes), len(column)))
+        kind = "f" if np.asarray(state["counts"]).dtype.kind == "f" else "i"
+        counts = array(state, "counts", (len(sizes), len(column)), kind).astype(float)
         require(len(sizes) and (sizes > 0).all() and (counts >= 0).all(), "a mixture's count")
         require((np.diff(labels, prepend=0) >= 0).all(), "a mixture's label")
         smoothing = Smoothing(*map(float, state["smoothing"]))
-        require(0 < smoothing.prior_rows < np.inf and 0 <= smoothing.blur < 1, "the smoothing")
+        has_priors = 0 < smoothing.prior_rows * smoothing.label_rows < np.inf
+        require(has_priors and min(smoothing) >= 0 and smoothing.blur < 1, "the smoothing")
         return cls(layout.tensor(sizes), layout.tensor(labels), bins, layout.tensor(counts), smoothing)
 
     def to(self, dtype: torch.dtype) -> Self:
@@ -118,18 +126,22 @@ class LatentClasses:
         if n_labels := int(self.labels.max()):
             of_labels = counts.new_zeros(n_labels + 1, counts.shape[1])
             of_labels.index_add_(0, self.labels, counts)
-            usual = bins.normalised(of_labels + LABEL_PRIOR_ROWS * usual)[self.labels]
+            usual = bins.normalised(of_labels + self.smoothing.label_rows * usual)[self.labels]
         return bins.normalised(counts + self.smoothing.prior_rows * usual)
 
     @cached_property
     def log_shares(self) -> Tensor:
-        return self.shares.log()
+        """(bins, classes)"""
+        return self.shares.log().T.contiguous()
 
     def logits(self, indicators: Tensor) -> Tensor:
         """(rows, classes): log p(k, the row's known bins), up to a constant."""
-        return torch.addmm(self.sizes.log(), indicators.to(self.sizes.dtype), self.log_shares.T)
+        n_known = indicators.count_nonzero(1)
+        known = indicators.nonzero()[:, 1]
+        evidence = embedding_bag(known, self.log_shares, n_known.cumsum(0) - n_known, mode="sum")
+        return evidence.add_(self.sizes.log())
 
     def posterior(self, values: Tensor) -> Tensor:
         """(rows, classes): p(k | the row's known entries)."""
         logits = self.logits(self.bins.of(values))
-        return (logits - logits.amax(1, keepdim=True)).clamp_(min=MIN_LOGIT).softmax(1)
+        return logits.sub_(logits.amax(1, keepdim=True)).clamp_(min=MIN_LOGIT).softmax(1)

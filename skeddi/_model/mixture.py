@@ -10,14 +10,15 @@ from torch.special import ndtri
 from skeddi._model.layout import interpolate
 
 MAX_TILT = 2  # in standard deviations
+MAX_REACH = 9  # in those too: a cut that is further away takes nothing from a normal
 
 
 class Mixture:
     """Tensors are (entries,). The histogram's distribution function is (entries, points) lines.
 
     Where the histogram has nothing between `low` and `high`, the normal has all the weight.
-    Where `ruled`, a rule of the table sets the interval. The training rows obey it already, so the
-    mean allows for it, and a plain cut would count it twice: each part is tilted to keep its mean.
+    Where the training rows obey the interval already, the mean allows for it, and a plain cut would
+    count it twice. `keeps_mean` marks those entries, in which each part is tilted to keep its mean.
     """
 
     def __init__(
@@ -29,10 +30,12 @@ class Mixture:
         share: Tensor,
         low: Tensor,
         high: Tensor,
-        ruled: Tensor | None = None,
+        keeps_mean: Tensor,
     ) -> None:
-        if ruled is not None:
-            center = _centre_keeping(center, deviation, low, high).where(ruled, center)
+        is_near = (center - low).minimum(high - center) < MAX_REACH * deviation
+        if (moved := keeps_mean & is_near).any():
+            center = center.clone()
+            center[moved] = _centre_keeping(*(t[moved] for t in (center, deviation, low, high)))
         self.center, self.deviation, self.low, self.high = center, deviation, low, high
         binned_mass = torch.ones_like(share)
         if (cut := (low > values[:, 0]) | (high < values[:, -1])).any():
@@ -41,9 +44,8 @@ class Mixture:
             binned_mass = torch.where(cut, (end - start)[:, 0], 1)
             whole, values = (values, reached), values.clamp(low[:, None], high[:, None])
             reached = ((reached - start) / (end - start)).nan_to_num().clamp(0, 1)
-            if ruled is not None:
-                tilts = (ruled & cut & (binned_mass > 0))[:, None]
-                reached = _tilted(values, reached, *whole).where(tilts, reached)
+            if (tilts := keeps_mean & cut & (binned_mass > 0)).any():
+                reached = _tilted(values, reached, *whole).where(tilts[:, None], reached)
         self.values, self.reached = values, reached
         # Mirrored where that puts the interval in the lower tail, in which floats are precise.
         self.sign = torch.where(low > center, -1, 1)

@@ -1,23 +1,20 @@
-"""Change the spread or the mean of a distribution, and keep its kind of shape."""
+"""Change the spread or the mean of a histogram, and move none of its bins."""
 
 import torch
 from torch import Tensor
 
-from skeddi._model.layout import interpolate
-from skeddi._model.mixture import Mixture
-
-# They are part of the stored format.
+# It is part of the stored format.
 MAX_APPROACH = 0.9  # the share of the way to an end of its range that a tilt may move a mean
-MAX_STRETCH = 3
 
 MAX_TILT = 6  # as the inverse hyperbolic sine of the slope
-N_BISECTIONS = 22
+N_BISECTIONS = 7
+N_NEWTON_STEPS = 3
 
 
 def tempered(p: Tensor, log_prior: Tensor, spread: Tensor) -> Tensor:
     """(entries, bins) probabilities, with the evidence in them raised to the power 1 / spread².
 
-    That multiplies the standard deviation of a narrow normal by `spread`, and moves no bin.
+    That multiplies the standard deviation of a narrow normal by `spread`.
     """
     evidence = p.log() - log_prior
     return (log_prior + evidence / spread[:, None].square()).softmax(1)
@@ -27,7 +24,7 @@ def tilted(p: Tensor, z: Tensor, mean: Tensor) -> Tensor:
     """(entries, bins) probabilities of the values `z`, reweighted by exp(slope z) to have `mean`.
 
     Of all distributions with that mean it is the closest to `p`, by the Kullback-Leibler divergence
-    (Csiszár, 1975). The slope is found by bisection. A mean at an end of the range would leave all
+    (Csiszár, 1975). Bisection and then Newton's method find the slope. A mean at an end of the range would leave all
     other values impossible, so it stops short of that.
     """
     now = (p * z).sum(1)
@@ -35,23 +32,18 @@ def tilted(p: Tensor, z: Tensor, mean: Tensor) -> Tensor:
     highest = now.lerp(z.amax(1), MAX_APPROACH)
     distances = (z - mean.clamp(lowest, highest)[:, None]).T.contiguous()
     logits = p.log().T.contiguous()
+
+    def reweighted(slope: Tensor) -> Tensor:
+        return logits.addcmul(slope, distances).softmax(0)
+
     tilt = torch.zeros_like(mean)
     for k in range(1, N_BISECTIONS + 1):
-        excess = (logits.addcmul(tilt.sinh(), distances).softmax(0) * distances).sum(0)
-        tilt -= (excess * 1e6).clamp(-1, 1) * MAX_TILT / 2**k
-    return logits.addcmul(tilt.sinh(), distances).softmax(0).T
-
-
-def stretch_of_shift(shape: Mixture, distance: Tensor) -> Tensor:
-    """How much wider a distribution gets when its mean is moved by `distance`.
-
-    A symmetric one keeps its width. A skewed one, such as that of an income, grows from its short
-    end, as a log-normal grows from its origin. Where quantiles lie a below and b above the median,
-    that origin is a b / (b - a) below it.
-    """
-    levels = distance.new_tensor([0.05, 0.5, 0.95]).repeat(len(distance), 1)
-    quantiles = interpolate(levels, shape.reached.contiguous(), shape.values.contiguous())
-    below, above = quantiles.diff().T
-    origin = quantiles[:, 1] - below * above / (above - below)
-    growth = (distance / (shape.mean() - origin)).nan_to_num(0, 0, 0)
-    return (1 + growth * (1 - shape.share)).clamp(1 / MAX_STRETCH, MAX_STRETCH)
+        excess = (reweighted(tilt.sinh()) * distances).sum(0)
+        tilt -= excess.sign() * MAX_TILT / 2**k
+    step = MAX_TILT / 2**N_BISECTIONS
+    slope = tilt.sinh()
+    for _ in range(N_NEWTON_STEPS):
+        weighted = reweighted(slope) * distances
+        change = weighted.sum(0) / ((weighted * distances).sum(0) + 1e-300)
+        slope = (slope - change).clamp((tilt - step).sinh(), (tilt + step).sinh())
+    return reweighted(slope).T

@@ -47,10 +47,9 @@ MIN_LEAVING = 0.4  # of the weight that point masses give up past a frontier
 
 
 class Normal(NamedTuple):
-    """A component of the shape, in z-scores."""
+    """A component of the shape."""
 
-    mean: Tensor
-    variance: Tensor
+    variance: Tensor  # of the z-score
     weight: Tensor
 
 
@@ -129,14 +128,6 @@ class Stack(PerGap):
         may_leave_the_range = gaps.smooth | (gaps.beyond > 0)
         return mean - gaps.past_the_range(mean) * ~may_leave_the_range
 
-    @cached_property
-    def narrowing(self) -> Tensor:
-        """The pool's variance, over that of the two experts that give the shape."""
-        shares = self.shares
-        weighted = shares * self.opinions.variances
-        of_shape = slice(OTHERS.start)
-        return weighted.sum(1) * shares[:, of_shape].sum(1) / weighted[:, of_shape].sum(1)
-
     # The shape
 
     @cached_property
@@ -167,19 +158,18 @@ class Stack(PerGap):
     def normal(self) -> Normal:
         """The Gaussian model's part in a smooth column.
 
-        Away from the training rows it takes over from the histogram, around `mean`. A trend may
+        Away from the training rows it takes over from the histogram. A trend may
         bend out there, the more so in a column that the Gaussian model fits badly.
         """
         gaps = self.gaps
-        mean = self.opinions.gaussian_mean.lerp(self.mean, self._novelty)
         variance = self._gaussian_variance + EXACT * gaps.support.trend_scale
         past_the_range = gaps.past_the_range(self.mean)
         bending = (BEND * gaps.beyond).square() + (RANGE_SPANS * BEND * past_the_range).square()
         misfit = (2.5 - 2 * self.density_share).clamp(max=1)  # 1 up to a share of 0.75, then to 0.5
         variance = variance + bending * misfit.square()
-        takeover = self._novelty * self._leaving(mean, variance.sqrt())
+        takeover = self._novelty * self._leaving(self.mean, variance.sqrt())
         weight = (self.gaussian_share * gaps.smooth).lerp(torch.ones_like(takeover), takeover)
-        return Normal(mean, variance, weight)
+        return Normal(variance, weight)
 
     def _leaving(self, mean: Tensor, deviation: Tensor) -> Tensor:
         """Point masses keep most of their weight, until the normal leaves their range."""

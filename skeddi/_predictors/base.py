@@ -107,6 +107,11 @@ class ExactExpert(ABC):
     def targets(self) -> list[int]:
         """The positions of those that it predicts."""
 
+    @property
+    def work(self) -> int:
+        """Roughly the multiplications that one row's gains take, if that is much."""
+        return 0
+
     @abstractmethod
     def covers(self, features: np.ndarray) -> bool:
         """Whether it can look ahead to this question. It is asked about no other."""

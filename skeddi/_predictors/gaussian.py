@@ -27,6 +27,7 @@ RESOLUTION = 1e-4  # a variance that is added to each target's, so that no gain 
 EVENING = 0.2
 
 MIN_VARIANCE = 1e-9
+ENTRY_WORK = 1000  # multiplications that take as long as one covariance of a target and a feature
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class GaussianExpert(ExactExpert):
     def targets(self) -> list[int]:
         columns = self.gaussian.columns[self._target_slots]
         return (columns - self.layout.targets.start).tolist()
+
+    @property
+    def work(self) -> int:
+        return ENTRY_WORK * len(self.targets) * len(self._slots)
 
     def covers(self, features: np.ndarray) -> bool:
         return len(features) > 0 and all(j in self._slots for j in features.tolist())
@@ -81,7 +86,8 @@ class GaussianExpert(ExactExpert):
         return mean[:, targets], with_targets[..., targets], steps
 
     def gains(self, values: Tensor, questions: Sequence[np.ndarray]) -> Tensor:
-        _, covariance, steps = self.steps(values, questions)
+        patterns, pattern = _patterns(values)
+        _, covariance, steps = self.steps(patterns, questions)
         variances = covariance.diagonal(dim1=1, dim2=2)
         added = EVENING * variances.mean(1, keepdim=True) + RESOLUTION
         evened = (1 - EVENING) * covariance + added.expand_as(variances).diag_embed()
@@ -95,12 +101,23 @@ class GaussianExpert(ExactExpert):
             squared = whitened.square().sum(2)
         else:
             squared = torch.linalg.svdvals(whitened).square()
-        return -(1 - squared).clamp(min=RESOLUTION).log().sum(2) / 2
+        return -(1 - squared).clamp(min=RESOLUTION).log().sum(2)[pattern] / 2
 
     def outcomes(self, values: Tensor, questions: Sequence[np.ndarray]) -> list[Outcomes]:
         """One answer stands for all, since the variance that is left does not depend on it."""
-        _, covariance, steps = self.steps(values, questions)
+        patterns, pattern = _patterns(values)
+        _, covariance, steps = self.steps(patterns, questions)
         variances = covariance.diagonal(dim1=1, dim2=2)[:, None] + RESOLUTION
-        left = (1 - steps.square().sum(3) / variances).clamp(min=0)
+        left = (1 - steps.square().sum(3) / variances).clamp(min=0)[pattern]
         chance = torch.ones_like(left[..., :1])
         return [Outcomes(chance, share[..., None, None]) for share in left.unbind(2)]
+
+
+def _patterns(values: Tensor) -> tuple[Tensor, Tensor]:
+    """One row for each set of known entries, and each row's place among those.
+
+    A covariance depends only on which entries are known.
+    """
+    known = np.packbits(~values.isnan().cpu().numpy(), 1)
+    _, first, place = np.unique(known.view(f"V{known.shape[1]}")[:, 0], True, True)
+    return values[first], torch.as_tensor(place, device=values.device)

@@ -10,12 +10,10 @@ different starts are merged into one mixture. Held-out rows choose how large the
 how much they are smoothed, by the loss along the questions that this expert would ask.
 """
 
-import itertools
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,20 +26,21 @@ from skeddi._model.layout import Layout
 from skeddi._predictors.base import ExactExpert, Examples, Member, Outcomes
 from skeddi._training.latent_classes import EM, bins_of
 from skeddi._training.masks import TrainingRows
-from skeddi._utils.chunks import row_chunks
 from skeddi._utils.state import State, require
 from skeddi._utils.threads import thread_map
 
 CLASS_ROWS = (5, 15, 50, math.inf)  # on average; the last is naive Bayes
-SMOOTHINGS = eval(os.environ.get("SM", "(Smoothing(1, 0.2), Smoothing(1, 0.35), Smoothing(4, 0.3))"))
-MAX_FITS = 5  # for each fold
-MIN_FITS = 2
-MAX_ENTRIES = int(os.environ.get("ME", 1_500_000))  # classes times bins, in the merged mixtures of all targets
+USUAL_SMOOTHING = Smoothing(prior_rows=1, blur=0.25, label_rows=2)
+OTHER_SMOOTHINGS = {"label_rows": (0.3, 10), "blur": (0.1, 0.4), "prior_rows": (0.4, 3, 8)}
+COLUMN_SHARES = (0.6, 0.35, 1.0, 0.35, 0.6)  # by which a fold's fits tell their classes apart
+MIN_FITS = 2  # for each fold
+MAX_ENTRIES = 1_200_000  # classes times bins, in the merged mixtures of all targets
 MAX_BINS = 3000  # a wider table is left with the columns that tell most on their own
 MAX_ROWS = 20_000
 TRIAL_ROWS = 250  # of each fold
 TRIAL_STEPS = 16
 
+ENTROPY_WORK = 40  # multiplications that a term of an entropy costs
 MIN_PROBABILITY = 1e-12
 CHUNK_FLOATS = 500_000
 
@@ -64,6 +63,20 @@ class LatentClassExpert(Member, ExactExpert):
     def _slots(self) -> dict[int, int]:
         return {j: slot for slot, j in enumerate(self.classes.bins.column.unique().tolist())}
 
+    @cached_property
+    def _is_naive_bayes(self) -> bool:
+        return bool((self.classes.labels.diff() > 0).all())
+
+    @cached_property
+    def _entropies(self) -> Tensor:
+        return torch.as_tensor(entr(self.classes.shares))
+
+    @property
+    def work(self) -> int:
+        n_classes, n_bins = self.classes.counts.shape
+        n_entropies = 1 if self._is_naive_bayes else self._n_labels
+        return (n_classes + ENTROPY_WORK * n_entropies) * n_bins
+
     def to(self, dtype: torch.dtype) -> Self:
         return replace(self, classes=self.classes.to(dtype))
 
@@ -80,29 +93,34 @@ class LatentClassExpert(Member, ExactExpert):
         zeros = posterior.new_zeros(len(posterior), self._n_labels)
         return zeros.index_add_(1, self.classes.labels, posterior)
 
-    def _joint(self, values: Tensor) -> Tensor:
+    def _joint(self, posterior: Tensor) -> Tensor:
         """(labels, rows, bins): p(a, y | x_O)."""
         classes = self.classes
         counts = classes.labels.bincount(minlength=self._n_labels).tolist()
-        posteriors = classes.posterior(values).split(counts, 1)
-        joint = classes.sizes.new_empty(self._n_labels, len(values), classes.counts.shape[1])
+        posteriors = posterior.split(counts, 1)
+        joint = classes.sizes.new_empty(self._n_labels, len(posterior), classes.counts.shape[1])
         for label, shares in enumerate(classes.shares.split(counts)):
             torch.mm(posteriors[label], shares, out=joint[label])
         return joint
 
     def _column_gains(self, values: Tensor) -> Tensor:
-        """(rows, the columns of `bins`): I(a; y) = H(a) + H(y) - H(a, y), and 0 for the known."""
-        bins = self.classes.bins
-        parts = []
-        size = max(32, CHUNK_FLOATS // (self._n_labels * len(bins.column)))
-        for rows in row_chunks(len(values), size):
-            joint = self._joint(values[rows])
-            of_label = joint[..., bins.slot == 0].sum(2)
-            of_answer = joint.sum(0)
-            joint.clamp_(min=1e-30)
-            by_bin = entr(of_answer) + joint.mul_(joint.log()).sum(0)
-            parts.append(bins.totals(by_bin) + entr(of_label).sum(0)[:, None])
-        return torch.cat(parts).clamp(min=0) * values[:, list(self._slots)].isnan()
+        """(rows, the columns of `bins`): I(a; y) = H(a) - H(a | y), and 0 for what is known."""
+        size = max(64, CHUNK_FLOATS // (self._n_labels * len(self.classes.bins.column)))
+        terms = torch.cat([self._gain_terms(chunk) for chunk in values.split(size)])
+        gains = self.classes.bins.totals(terms).clamp(min=0)
+        return gains * values[:, list(self._slots)].isnan()
+
+    def _gain_terms(self, values: Tensor) -> Tensor:
+        """(rows, bins): each answer's term in that difference."""
+        classes = self.classes
+        posterior = classes.posterior(values)
+        if self._is_naive_bayes:  # then p(a | y) does not depend on the row
+            return torch.as_tensor(entr(posterior @ classes.shares) - posterior @ self._entropies)
+        joint = self._joint(posterior).clamp_(min=1e-30)
+        of_answer = joint.sum(0)
+        of_label = self._by_label(posterior).T.clamp(min=1e-30)
+        given_label = (joint / of_label[..., None]).log_().mul_(joint).sum(0)
+        return torch.as_tensor(entr(of_answer) + given_label)
 
     def gains(self, values: Tensor, questions: Sequence[np.ndarray]) -> Tensor:
         return self._column_gains(values)[:, [self._slots[int(j)] for (j,) in questions]]
@@ -113,7 +131,7 @@ class LatentClassExpert(Member, ExactExpert):
         answers = torch.arange(int(n_bins[slots].max()), device=slots.device)
         is_real = answers < n_bins[slots, None]
         bins = ((n_bins.cumsum(0) - n_bins)[slots, None] + answers) * is_real
-        joint = self._joint(values).permute(1, 2, 0)[:, bins].clamp(min=1e-300)
+        joint = self._joint(self.classes.posterior(values)).permute(1, 2, 0)[:, bins].clamp(min=1e-300)
         chance = joint.sum(3)
         return [Outcomes(chance * is_real, joint / chance[..., None])]
 
@@ -141,23 +159,33 @@ class LatentClassExpert(Member, ExactExpert):
         em = EM(rows, bins_of(rows, columns, layout.marginals.edges), labels)
 
         def expert(classes: LatentClasses, smoothing: Smoothing) -> Self:
-            return cls(layout, examples.column, replace(classes, smoothing=smoothing))
+            return cls(layout, examples.column, replace(classes, smoothing=em.scaled(smoothing)))
 
         fits = [_fit(em, folds, rows, class_rows) for class_rows in _class_sizes(em, folds, rows)]
 
         # Every setting is judged on the same states, those that a middling one leads to.
-        options = list(itertools.product(fits, SMOOTHINGS))
-        losses = np.zeros(len(options))
+        trials = []
         for k, fold in enumerate(folds):
             if len(index := (fold & rows.first[:MAX_ROWS]).nonzero()[:TRIAL_ROWS, 0]):
-                guide = expert(fits[len(fits) // 2].folds[k], SMOOTHINGS[0])
+                guide = expert(fits[len(fits) // 2].folds[k], USUAL_SMOOTHING)
                 states = guide.path(rows.values[index], TRIAL_STEPS)
-                truth = labels[index].repeat(len(states))[:, None]
-                for option, (fit, smoothing) in enumerate(options):
-                    (p,) = expert(fit.folds[k], smoothing).predict_proba(states.flatten(0, 1))
-                    losses[option] -= float(p.gather(1, truth).clamp(min=1e-4).log().sum())
-        fit, smoothing = options[losses.argmin()]
-        if os.environ.get("V"): print([len(f.whole.sizes) for f in fits], (losses/losses.min()).round(3).reshape(len(fits),-1).tolist())
+                trials.append((k, states.flatten(0, 1), labels[index].repeat(len(states))))
+
+        @cache
+        def loss(size: int, smoothing: Smoothing) -> float:
+            total = 0.0
+            for k, states, truth in trials:
+                (p,) = expert(fits[size].folds[k], smoothing).predict_proba(states)
+                total -= float(p.gather(1, truth[:, None]).log().sum())
+            return total
+
+        # One setting at a time, and the size of the classes again at the end.
+        smoothing = USUAL_SMOOTHING
+        size = min(range(len(fits)), key=partial(loss, smoothing=smoothing))
+        for name, others in OTHER_SMOOTHINGS.items():
+            options = [smoothing, *(smoothing._replace(**{name: other}) for other in others)]
+            smoothing = min(options, key=partial(loss, size))
+        fit = fits[min(range(len(fits)), key=partial(loss, smoothing=smoothing))]
         whole, *unseen = (expert(c, smoothing).to(torch.float64) for c in (fit.whole, *fit.folds))
         return whole, unseen
 
@@ -215,16 +243,17 @@ def _class_sizes(em: EM, folds: Tensor, rows: TrainingRows) -> list[float]:
 
 def _fit(em: EM, folds: Tensor, rows: TrainingRows, class_rows: float) -> _Fit:
     every = torch.arange(len(em.labels), device=folds.device)
-    smoothing = SMOOTHINGS[0]
+    smoothing = USUAL_SMOOTHING
     n_classes = len(every) * rows.worth / class_rows
     per_fold = 1
     if n_classes:
-        per_fold = int(np.clip(_max_classes(em, rows) / n_classes / len(folds), 1, MAX_FITS))
+        per_fold = int(np.clip(_max_classes(em, rows) / n_classes / len(folds), 1, len(COLUMN_SHARES)))
 
     def fit(k: int) -> tuple[LatentClasses, LatentClasses]:
         generator = torch.Generator().manual_seed(rows.generator.initial_seed() + k + 1)
         seen = every[~folds[k % len(folds)]]
-        before, after = em.partitions(seen, class_rows, smoothing, generator)
+        share = COLUMN_SHARES[k // len(folds)]
+        before, after = em.partitions(seen, class_rows, smoothing, generator, share)
         return em.counted(seen, before, smoothing), em.counted(every, after, smoothing)
 
     unseen, whole = zip(*thread_map(fit, range(per_fold * len(folds))), strict=True)

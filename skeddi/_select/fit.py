@@ -19,11 +19,13 @@ from skeddi._select.rehearsal import Rehearsal
 from skeddi._select.settings import Params
 from skeddi._select.training import Trained, train_for_frozen, train_with_imputer
 from skeddi._table.containers import Table
+from skeddi._training.plan import TrainingPlan
 from skeddi._utils.devices import default_torch
 
 REHEARSAL_ROWS = 2000  # on which spending is measured
 MIN_REHEARSAL_ROWS = 100
 WIDE_TABLE = 200  # features; with more, the rehearsal has fewer rows in proportion
+MANY_TARGETS = 4  # likewise
 
 
 @default_torch()
@@ -57,7 +59,7 @@ def fit_selector(
     targets = problem.targets
     selector = FittedSelector(trained.imputer, policy, targets.classes, targets.names, unrehearsed)
     selector = replace(selector, weighted=problem.weights is not None)
-    return _rehearsed(selector, params, _rehearsal_rows(features, trained.plan.compute_fraction))
+    return _rehearsed(selector, params, _rehearsal_rows(features, trained.plan, problem))
 
 
 def _finished_policy(trained: Trained, problem: Problem, params: Params) -> Policy:
@@ -94,9 +96,9 @@ def _features_once(problem: Problem, rows: np.ndarray) -> np.ndarray:
     return values[:, : -problem.n_targets]
 
 
-def _rehearsal_rows(features: np.ndarray, compute_fraction: float) -> np.ndarray:
+def _rehearsal_rows(features: np.ndarray, plan: TrainingPlan, problem: Problem) -> np.ndarray:
     n_rows, n_features = features.shape
-    share = compute_fraction * min(1, WIDE_TABLE / n_features)
+    share = plan.compute_fraction * min(1, WIDE_TABLE / n_features, MANY_TARGETS / problem.n_targets)
     n_chosen = max(MIN_REHEARSAL_ROWS, round(REHEARSAL_ROWS * share))
     order = torch.randperm(n_rows, generator=torch.Generator().manual_seed(0)).numpy()
     return np.asarray(features[order[:n_chosen]])

@@ -121,6 +121,8 @@ def _lead(run: Run, chain: Chain, k: int, n_errors: float) -> float:
         return -1.0
     optimism = chain.parameters[k].slopes.size / observed.sum() / run.rows.worth
     error = np.std(differences) / (len(differences) * run.rows.worth) ** 0.5
+    import os
+    if os.environ.get('V'): print('lead',column,chain.members[k].is_response,n_errors,round(np.mean(differences)-optimism,3),round(error,3))
     return float(np.mean(differences) - optimism + n_errors * error)
 
 

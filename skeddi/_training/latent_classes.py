@@ -1,11 +1,11 @@
 """Fit latent classes by a few steps of classification EM (Celeux and Govaert, 1992).
 
-Each class starts as one row. Every row then joins its likeliest class among those with its label,
-judged on a random part of the columns, so that different fits find different classes.
+Each class starts as one row. Every row then joins its likeliest class among those with its label.
+That may be judged on a random share of the columns, so that different fits find different classes.
 """
 
-import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,8 +15,7 @@ from skeddi._model.bags import ClassMeans
 from skeddi._model.latent_classes import Bins, LatentClasses, Smoothing
 from skeddi._training.masks import TrainingRows
 
-N_STEPS = int(os.environ.get("LS", 5))  # on the rows outside a fold, before one on all rows
-COLUMN_SHARE = float(os.environ.get("CS", 0.6))
+N_STEPS = 4  # on the rows outside a fold, before one on all rows
 MAX_LEVELS = 32  # of a column, that a class counts: the commonest
 MIN_CLASS_ROWS = 2.5  # distinct ones; a smaller class would give its rows away
 LIGHT_SMOOTHING = Smoothing(prior_rows=0.3, blur=0.0)
@@ -82,12 +81,17 @@ class EM:
         self.first = rows.first[: len(labels)].float()  # of its copies
 
     def partitions(
-        self, seen: Tensor, class_rows: float, smoothing: Smoothing, generator: torch.Generator
+        self,
+        seen: Tensor,
+        class_rows: float,
+        smoothing: Smoothing,
+        generator: torch.Generator,
+        column_share: float = 1,
     ) -> tuple[Tensor, Tensor]:
         """The class of each of the `seen` rows, and then that of every row."""
         every = torch.arange(len(self.labels), device=seen.device)
-        chance = torch.rand(len(self.bins.column.unique()), generator=generator).to(seen.device)
-        used = (chance <= chance.quantile(COLUMN_SHARE))[self.bins.slot]
+        chance = torch.rand(self.bins.n_columns, generator=generator).to(seen.device)
+        used = (chance <= chance.quantile(column_share))[self.bins.slot]
         seeds = self._seeds(seen, class_rows, generator)
         model = self.counted(seeds, torch.arange(len(seeds), device=seen.device), smoothing)
         for _ in range(N_STEPS):
@@ -105,14 +109,18 @@ class EM:
     def totals(self, rows: Tensor, classes: Tensor, table: Tensor) -> Tensor:
         """Each class's sum of the table's rows."""
         zeros = table.new_zeros(int(classes.max()) + 1, *table.shape[1:])
-        return zeros.index_add_(0, classes, table[rows]) * self.worth
+        return zeros.index_add_(0, classes, table[rows])
+
+    def scaled(self, smoothing: Smoothing) -> Smoothing:
+        prior_rows, blur, label_rows = smoothing
+        return Smoothing(prior_rows / self.worth, blur, label_rows / self.worth)
 
     def counted(self, rows: Tensor, classes: Tensor, smoothing: Smoothing) -> LatentClasses:
-        """The M step."""
-        sizes = classes.bincount().float() * self.worth
+        """The M step. It counts a row's copies in full, so the prior is raised to match."""
+        sizes = classes.bincount().float()
         labels = torch.zeros_like(sizes, dtype=torch.long).index_put_((classes,), self.labels[rows])
         counts = self.totals(rows, classes, self.indicators)
-        return LatentClasses(sizes, labels, self.bins, counts, smoothing)
+        return LatentClasses(sizes, labels, self.bins, counts, self.scaled(smoothing))
 
     def _likeliest(self, model: LatentClasses, rows: Tensor, used: Tensor) -> Tensor:
         """The E step, on the `used` bins. Classes are numbered anew, so that none is empty."""
@@ -120,7 +128,7 @@ class EM:
 
     def _best(self, model: LatentClasses, rows: Tensor, used: Tensor, is_open: Tensor) -> Tensor:
         """Each row's likeliest open class with its label, or -1 if there is none."""
-        log_shares = model.log_shares[:, used]
+        log_shares = model.log_shares[used]
         log_sizes = model.sizes.log()
         labels = self.labels[rows]
         best = torch.full_like(rows, -1)
@@ -128,15 +136,15 @@ class EM:
             own = labels == label
             options = ((model.labels == label) & is_open).nonzero()[:, 0]
             indicators = self.indicators[rows[own]][:, used]
-            logits = torch.addmm(log_sizes[options], indicators, log_shares[options].T)
+            logits = torch.addmm(log_sizes[options], indicators, log_shares[:, options])
             best[own] = options[logits.argmax(1)]
         return best
 
     def _large(self, model: LatentClasses, rows: Tensor, used: Tensor) -> Tensor:
         """As `_likeliest`, but the rows of a class that is too small then join larger ones."""
         classes = self._likeliest(model, rows, used)
-        model = self.counted(rows, classes, model.smoothing)
-        is_large = self.totals(rows, classes, self.first) / self.worth >= MIN_CLASS_ROWS
+        model = replace(self.counted(rows, classes, LIGHT_SMOOTHING), smoothing=model.smoothing)
+        is_large = self.totals(rows, classes, self.first) >= MIN_CLASS_ROWS
         moving = ~is_large[classes]
         classes[moving] = self._best(model, rows[moving], used, is_large)
         return _numbered(self.labels[rows], classes)
@@ -176,7 +184,7 @@ def _with_means(em: EM, z: Tensor, rows: Tensor, classes: Tensor) -> ClassMeans:
     observed = (~z.isnan()).float()
     z = z.nan_to_num()
     n = em.totals(rows, classes, observed)
-    n_distinct = em.totals(rows, classes, observed * em.first[:, None]) / em.worth
+    n_distinct = em.totals(rows, classes, observed * em.first[:, None])
 
     def total_by_bins(x: Tensor) -> Tensor:
         hits = em.indicators
@@ -189,7 +197,7 @@ def _with_means(em: EM, z: Tensor, rows: Tensor, classes: Tensor) -> ClassMeans:
     rough_second += (first.square() - rough_first.square()) / n.clamp(min=1e-9)
     second = em.totals(rows, classes, z.square()).where(n_distinct > 2.5, rough_second)
 
-    prior_rows = LIGHT_SMOOTHING.prior_rows
+    prior_rows = model.smoothing.prior_rows
     mean = first / (n + prior_rows)
     square = (second + prior_rows) / (n + prior_rows)
     return ClassMeans(model.to(torch.float64), mean.double(), square.double())
