@@ -30,7 +30,7 @@ STUDIES: dict[str, Callable[[pd.DataFrame], list[pd.Series]]] = {
     "interaction": lambda t: [t["x"], t["z"], t["x"] * t["z"]],
     "logistic": lambda t: [t["z"], t["x"]],
 }
-REPETITIONS = dict.fromkeys(STUDIES, 200) | {"quadratic": 400}
+REPETITIONS = dict.fromkeys(STUDIES, 400)
 
 
 def study(name: str, repetition: int) -> pd.DataFrame:

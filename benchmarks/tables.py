@@ -19,10 +19,19 @@ FILES = {
     "icu_mortality": ("classification", "Silva et al.; PhysioNet/CinC Challenge 2012"),
     "bfi": ("classification", "Revelle, SAPA project; `bfi` in the R package psych"),
     "credit": ("classification", "Sanchez; `credit_data` in the R package modeldata"),
-    "symcat": ("classification", "Liao et al. 2020; 16,000 rows of SymCat-SD-90, simulated from SymCAT"),
-    "autopsy_child": ("classification", "PHMRC gold-standard verbal autopsies; IHME's SmartVA-Analyze"),
+    "symcat": (
+        "classification",
+        "Liao et al. 2020; 16,000 rows of SymCat-SD-90, simulated from SymCAT",
+    ),
+    "autopsy_child": (
+        "classification",
+        "PHMRC gold-standard verbal autopsies; IHME's SmartVA-Analyze",
+    ),
     "soybean": ("classification", "Michalski & Chilausky 1980; `Soybean` in the R package mlbench"),
-    "spi": ("regression", "Condon, SAPA project; `spi` in the R package psychTools, with `spi_keys.csv`"),
+    "spi": (
+        "regression",
+        "Condon, SAPA project; `spi` in the R package psychTools, with `spi_keys.csv`",
+    ),
 }
 # The tables that are made of spi's items and scales, and the `set` of those in `spi_keys.csv`.
 INVENTORIES = {"spi_5": "big five", "spi_27": "facets"}

@@ -89,6 +89,16 @@ def hide_measures(table, rate=0.25, seed=0):
     return hide(table, rate, seed).assign(id=table["id"], week=table["week"])
 
 
+class StandardLayout:
+    """What an exact expert needs of a layout, for columns that are z-scores already."""
+
+    def __init__(self, n_features, n_targets):
+        self.targets = range(n_features, n_features + n_targets)
+
+    def standardise(self, values):
+        return values
+
+
 @contextlib.contextmanager
 def doubles():
     torch.set_default_dtype(torch.float64)

@@ -46,9 +46,9 @@ def test_the_saving_from_normal_evidence_is_that_of_numerical_integration():
     joint = p * stats.norm.pdf(grid[:, None], np.array([-1, 1]) * spread**2 / 2, spread)
     expected = risk.expected(p) - np.trapezoid(risk.expected(joint), grid)
     assert risk.saving(p, np.array([spread**2]))[0] == pytest.approx(expected, abs=1e-6)
-    squared = SquaredRisk(2.0, np.array([-3.0, 3.0]))
-    strength = squared.strength(p, squared.share(p, np.log(2)))  # that halves the deviation
-    assert squared.saving(np.array([0.5, 0.5]), strength[None])[0] == pytest.approx(2 * 9 * 0.75)
+    squared, variance = SquaredRisk(2.0), np.array([9.0])
+    strength = squared.strength(variance, squared.share(variance, np.log(2)))  # half the deviation
+    assert squared.saving(variance, strength[None])[0] == pytest.approx(2 * 9 * 0.75)
 
 
 def test_the_decision_has_the_least_expected_cost_wherever_it_is_shown(selector):

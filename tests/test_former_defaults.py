@@ -1,10 +1,13 @@
 """A stored selector keeps the settings that it was fitted with."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from skeddi import EDDISelector, load
+from skeddi._io import format2_stack
 from tests import golden
 from tests.helpers import clinic, quick_selector
 
@@ -15,7 +18,8 @@ def reopened(selector, **params):
     """As if format 2 had stored it with these parameters."""
     state = selector.__getstate__()
     opened = EDDISelector.__new__(EDDISelector)
-    opened.__setstate__(state | {"format": 2, "params": state["params"] | params})
+    with mock.patch.object(format2_stack, "upgrade", dict):  # its fitted parts are today's already
+        opened.__setstate__(state | {"format": 2, "params": state["params"] | params})
     return opened
 
 

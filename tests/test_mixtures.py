@@ -13,9 +13,12 @@ from scipy import stats
 
 from skeddi import PartialVAEImputer
 from skeddi._io.bags import bag_state, read_bag
-from skeddi._model.latent_classes import PRIOR_ROWS, BinnedClasses, Bins, GaussianClasses, Warp
+from skeddi._model.bags import ClassMeans
+from skeddi._model.gaussian_mixtures import GaussianMixture, Warp
+from skeddi._model.latent_classes import Bins, LatentClasses
 from skeddi._training.bags import KINDS
-from skeddi._training.latent_classes import fit_warp
+from skeddi._training.gaussian_mixtures import fit_warp
+from skeddi._training.latent_classes import LIGHT_SMOOTHING
 from skeddi._utils.state import ModelFileError
 from tests.helpers import correlated, hide, quick_imputer, rmse
 
@@ -24,6 +27,11 @@ NAN = np.nan
 
 def tensor(values):
     return torch.tensor(values, dtype=torch.float64)
+
+
+def unlabelled(sizes, bins, counts):
+    labels = torch.zeros(len(sizes), dtype=torch.long)
+    return LatentClasses(tensor(sizes), labels, bins, tensor(counts), LIGHT_SMOOTHING)
 
 
 def clusters(n_rows, seed=0):
@@ -43,8 +51,8 @@ def test_a_gaussian_mixture_gives_the_moments_that_quadrature_does():
     covariance = np.array([0.1 + 0.1 * np.eye(3), 0.4 * np.eye(3) - 0.1])
     warp = Warp(torch.arange(3), tensor([0, -1, 2]), tensor([1e-3, 0.8, -0.5]))
     no_bins = Bins(torch.arange(0), tensor([]), tensor([]))
-    parts = no_bins, tensor([[], []]), warp, tensor(mean), tensor(covariance)
-    classes = GaussianClasses(tensor(sizes), *parts)
+    levels = unlabelled(sizes, no_bins, [[], []])
+    classes = GaussianMixture(levels, warp, tensor(mean), tensor(covariance))
     rows = tensor([[0.5, NAN, NAN]])
     grid = np.stack(np.meshgrid(warp.of(rows)[0, 0], *[np.linspace(-6, 6, 200)] * 2), -1).reshape(
         -1, 3
@@ -68,9 +76,10 @@ def test_a_gaussian_mixture_gives_the_moments_that_quadrature_does():
 def test_binned_classes_follow_bayes_rule():
     bins = Bins(torch.tensor([0, 0]), tensor([-9, 0]), tensor([0, 9]))
     mean = tensor([[0, 10], [0, 20]])
-    classes = BinnedClasses(tensor([4, 6]), bins, tensor([[4, 0], [1, 5]]), mean, mean**2)
+    classes = ClassMeans(unlabelled([4, 6], bins, [[4, 0], [1, 5]]), mean, mean**2)
+    prior = LIGHT_SMOOTHING.prior_rows
     rows = tensor([[-1, NAN], [NAN, NAN]])
-    joint = np.array([4, 6]) * (np.array([4, 1]) + PRIOR_ROWS / 2) / (np.array([4, 6]) + PRIOR_ROWS)
+    joint = np.array([4, 6]) * (np.array([4, 1]) + prior / 2) / (np.array([4, 6]) + prior)
     expected = [joint @ [10, 20] / joint.sum(), 16]
     np.testing.assert_allclose(classes.moments(rows, rows)[0, :, 1], expected)
 
@@ -87,7 +96,7 @@ def test_they_find_clusters_that_a_short_fit_of_the_networks_misses(imputer):
     truth, gaps = clusters(200, seed=1), hide(clusters(200, seed=1), 0.2)
     with mock.patch.dict(KINDS, clear=True):
         without = quick_imputer(max_iter=6).fit(hide(clusters(500), 0.2))
-    assert set(imputer.plan_.mixtures_kept) == {"gaussian", "binned"}
+    assert set(imputer.plan_.mixtures_kept) == {"gaussian_mixtures", "latent_classes"}
     assert without.plan_.mixtures_kept == {}
     assert rmse(imputer.transform(gaps), truth) < 0.6 * rmse(without.transform(gaps), truth)
     assert imputer.column_scores_["skill"].min() > 0.6 > without.column_scores_["skill"].max()
@@ -111,16 +120,21 @@ def test_a_fill_depends_neither_on_the_batch_nor_on_storing(imputer):
 
 
 def test_no_class_is_one_or_two_rows(imputer):
-    members = [member for bag in imputer._fitted.model.bags for member in bag.members]
-    assert min(member.sizes.min() for member in members) >= 2.5
+    gaussian, binned = (bag.members for bag in imputer._fitted.model.bags)
+    every = [*(member.levels for member in gaussian), *(member.classes for member in binned)]
+    assert min(classes.sizes.min() for classes in every) >= 2.5
 
 
-def test_a_value_cannot_be_read_back_from_a_class_in_which_it_is_alone(imputer):
-    model, X = imputer._fitted.model, hide(clusters(500), 0.2)
-    z, classes = model.layout.standardise(torch.tensor(X))[:, 0], model.bags[1].members[0]
+def test_a_value_cannot_be_read_back_from_a_class_in_which_it_is_alone():
+    X = hide(clusters(500), 0.5)
+    model = quick_imputer().fit(X)._fitted.model
+    z, member = model.layout.standardise(torch.tensor(X))[:, 0], model.bags[-1].members[0]
+    classes = member.classes
     alone = classes.counts[:, classes.bins.column == 0].sum(1) == 1
     assert alone.any()
-    assert (classes.mean[alone, 0, None] * (1 + PRIOR_ROWS) - z[~z.isnan()]).abs().min() > 1e-5
+    assert (
+        member.mean[alone, 0, None] * (1 + classes.smoothing.prior_rows) - z[~z.isnan()]
+    ).abs().min() > 1e-5
 
 
 def test_they_outlast_a_like_chunk_and_are_dropped_aloud_by_an_unlike_one(imputer):
@@ -169,7 +183,9 @@ def test_they_leave_a_nearly_exact_sum_to_the_gaussian_model():
 )
 def test_a_damaged_mixture_is_refused(imputer, kind, key, change, message):
     state = bag_state(imputer._fitted.model.bags[kind])
-    state["members"][0][key] = change(state["members"][0][key])
+    member = state["members"][0]
+    part = member if key in member else member[["levels", "classes"][kind]]
+    part[key] = change(part[key])
     with pytest.raises(ModelFileError, match=message):
         read_bag(state, imputer._fitted.model.layout)
 

@@ -7,19 +7,25 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import entr, expit, ndtri, softmax
-from skeddi._acquisition.logistic_gain import logistic_gain
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeRegressor
 
 from skeddi import EDDISelector
 from skeddi._io.models import policy_state, read_policy
 from skeddi._model.gaussian import Gaussian
-from skeddi._predictors.base import TargetPredictor
-from skeddi._predictors.logistic import averaged_probabilities
+from skeddi._predictors.ensemble import MEMBERS
+from skeddi._predictors.logistic import LogisticPredictor, averaged_probabilities
 from skeddi._predictors.trees import TreePredictor
-from skeddi._predictors.weighing import ensemble_weights
 from skeddi._utils.state import ModelFileError
-from tests.helpers import clinic, correlated, hide, quick_imputer, quick_selector, rmse
+from tests.helpers import (
+    StandardLayout,
+    clinic,
+    correlated,
+    hide,
+    quick_imputer,
+    quick_selector,
+    rmse,
+)
 
 
 def with_ensemble(X, y, **params):
@@ -53,7 +59,7 @@ def test_boosting_finds_the_class_probabilities_of_each_value_and_of_a_gap():
     values, kind = np.array([[-1], [1], [np.nan]]), rng.integers(2, size=6000)
     y = rng.multinomial(1, chances[kind]).argmax(1)
     selector = quick_selector(imputer=quick_imputer(max_iter=30)).fit(values[kind], y)
-    (trees,) = (member.predictor for member in selector._fitted.policy.ensemble.members)
+    (trees,) = (m.predictor for m in selector._fitted.policy.ensemble.members if m.name == "trees")
     (p,) = trees.probabilities(selector._fitted.model.network, values)
     np.testing.assert_allclose(p, [*chances[:2], chances[:2].mean(0)], atol=0.04)
 
@@ -71,36 +77,6 @@ def test_trees_learn_a_number_that_only_exact_values_explain():
     assert rmse(predicted, level[batch[1200:]]) < 0.7 * rmse(alone, level[batch[1200:]])
     assert ((low <= predicted) & (predicted <= high)).all()
     assert pickle.loads(pickle.dumps(selector)).predict(X[1200:]).tolist() == predicted.tolist()
-
-
-def test_deep_trees_look_ahead_as_trying_every_answer_does():
-    X = np.c_[hide(correlated(400), 0.4), np.arange(400) % 3]
-    layout = quick_imputer(max_iter=1).fit(X)._fitted.model.layout
-    z = layout.standardise(torch.tensor(X)).float().numpy()
-    level = z[0, 4]
-    z[:, 4] = z[:, 4] == level
-    y = np.random.default_rng(0).normal(size=(400, 3))
-    trees = [DecisionTreeRegressor(max_depth=d, random_state=0).fit(z, y) for d in (1, 4, 12)]
-    trees.append(DecisionTreeRegressor().fit(z, 0 * y + [1, 2, 3]))  # a single leaf
-    valued = [(tree, tree.tree_.value[..., 0]) for tree in trees]
-    arrays = TreePredictor.of(layout, valued, np.arange(5), np.r_[[np.nan] * 4, level])
-    columns = torch.tensor([4, 0, 4, 2, 0, 0, 4])
-    answers = torch.tensor([0, -1.5, 1, 0.2, 0.1, 2, 2]).double()
-    values = torch.tensor(hide(X[:70], 0.3)).index_fill(1, columns, np.nan)
-    expected = TargetPredictor.predict_proba_after(arrays, values, columns, answers)
-    torch.testing.assert_close(arrays.predict_proba_after(values, columns, answers), expected)
-
-
-def test_each_quick_look_ahead_equals_trying_every_answer(selector):
-    ensemble, layout = selector._fitted.policy.ensemble, selector._fitted.model.layout
-    full = layout.tensor(layout.with_targets(selector._read(clinic(20, seed=1)[0])[1]))
-    columns = torch.tensor([0, 0, 1, 3, 3, 6, 6, 6])
-    answers, values = full[torch.arange(8), columns], full.clone()
-    values[:, columns], values[::2, 2] = np.nan, np.nan
-    for own in (ensemble, ensemble.networks, *(member.predictor for member in ensemble.members)):
-        expected = TargetPredictor.predict_proba_after(own, values, columns, answers)
-        found = own.predict_proba_after(values, columns, answers)
-        torch.testing.assert_close(found, expected, atol=1e-8, rtol=0)
 
 
 def test_the_logistic_regression_averages_over_the_gaps():
@@ -134,15 +110,9 @@ def test_the_logistic_gain_is_the_mutual_information():
 
     one, both = (mean_entropy(p.mean()) - mean_entropy(q) for q in (p.mean(1), p))
     z = torch.tensor([[1, np.nan, np.nan, np.nan]]).double()
-    gains = logistic_gain(gaussian, z, [[0], [1], [0, 1], [1, 2]])
+    questions = [np.array(features) for features in ([0], [1], [0, 1], [1, 2])]
+    gains = LogisticPredictor(StandardLayout(3, 1), gaussian).gains(z, questions)
     np.testing.assert_allclose(gains, [[0, one, one, both]], rtol=0.05, atol=1e-9)
-
-
-def test_pooling_recovers_the_weights_that_made_the_labels():
-    rng, weights = np.random.default_rng(0), np.array([0.2, 0.0, 0.8])
-    scores = 2 * rng.normal(size=(3, 4000, 2))
-    truth = rng.multinomial(1, softmax(np.tensordot(weights, scores, 1), 1))
-    np.testing.assert_allclose(ensemble_weights(scores, truth, 4000), weights, atol=0.05)
 
 
 @pytest.mark.slow
@@ -163,7 +133,7 @@ def test_a_regression_that_cannot_see_the_pattern_is_left_out():
 
 def test_pooled_predictions_neither_peek_nor_depend_on_the_batch(selector):
     X = hide(clinic(30, seed=1)[0], 0.2)
-    assert set(selector.plan_.predictor_weights[0]) == {"networks", "trees", "logistic"}
+    assert set(selector.plan_.predictor_weights[0]) == {"networks", *MEMBERS}
     selector = copy.deepcopy(selector).set_params(budget=2)
     together, asked = selector.predict_proba(X), np.asarray(selector.acquire(X).mask)
     alone = np.vstack([selector.predict_proba(X[i : i + 1]) for i in range(len(X))])
@@ -193,6 +163,9 @@ def test_awkward_targets_and_tables_give_probabilities(case):
         ("trees", "column", lambda a: a - 1, "column"),
         ("trees", "value", lambda a: a[:, :1], "shape"),
         ("logistic", "columns", lambda a: a[::-1], "logistic"),
+        ("latent_classes", "labels", lambda a: a + 1, "label"),
+        ("latent_classes", "labels", lambda a: a[::-1], "label"),
+        ("latent_classes", "smoothing", lambda a: [0, *a[1:]], "smoothing"),
     ],
 )
 def test_a_damaged_member_is_refused(selector, part, key, change, message):

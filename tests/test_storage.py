@@ -25,11 +25,14 @@ from skeddi import ModelFileError, PartialVAEImputer, load, save
 from skeddi._io import archive
 from skeddi._utils import state as versions
 from tests import golden
+from tests.golden.held_out import EXACT
 from tests.helpers import clinic, correlated, hide, quick_bayesian, quick_imputer, quick_selector
 
 X, Y = clinic(120)
 X = hide(X)
-GOLDEN = sorted(path for path in golden.FOLDER.glob("format*/*") if path.suffix != ".json")
+GOLDEN = sorted(
+    path for path in golden.FOLDER.glob("format*/*") if path.suffix in (".skeddi", ".pickle")
+)
 
 
 def unpickled(path):
@@ -60,27 +63,29 @@ def test_there_are_golden_files_of_every_format_estimator_and_form():
     assert len(GOLDEN) >= versions.FORMAT_VERSION * 5 * 2
 
 
-def rescored(path, positions):
-    """Before format 3, `score_samples` was the VAE's bound, and `score` left out the mixtures."""
-    if not positions or path.parent.name not in ("format1", "format2"):
-        return []
-    return positions["score_samples"] + positions["score"] * (path.stem == "mixtures")
+def opened(path):
+    return load(path) if path.suffix == ".skeddi" else unpickled(path)
 
 
-@pytest.mark.parametrize("path", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.name}")
+def is_migrated(path):
+    """Flowcharts and belief models stay exact. `test_migration.py` has the other older files."""
+    is_older = path.parent.name != f"format{versions.FORMAT_VERSION}"
+    return is_older and not path.stem.startswith(EXACT)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in GOLDEN if not is_migrated(path)],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
 def test_golden_files_give_their_recorded_outputs(path):
-    estimator = load(path) if path.suffix == ".skeddi" else unpickled(path)
+    estimator = opened(path)
     expected = json.loads(path.with_suffix(".json").read_text())
     found = golden.outputs(estimator)
     assert with_numbers(found["exact"], float) == with_numbers(expected["exact"], approximately)
     in_float32 = type(estimator).__module__.startswith("skeddi.rl")
-    moved = rescored(path, found.get("positions", {}))
-    np.testing.assert_allclose(
-        np.delete(found["numbers"], moved),
-        np.delete(expected["numbers"], moved),
-        rtol=1e-6,
-        atol=1e-4 if in_float32 else 1e-8,
-    )
+    atol = 1e-4 if in_float32 else 1e-8
+    np.testing.assert_allclose(found["numbers"], expected["numbers"], rtol=1e-6, atol=atol)
 
 
 @pytest.mark.parametrize(

@@ -90,9 +90,7 @@ def predictive_gain(
     return gains.clamp(min=0)
 
 
-def _summed_gain(
-    network: PartialVAE, values: Tensor, columns: list[int]
-) -> Tensor:
+def _summed_gain(network: PartialVAE, values: Tensor, columns: list[int]) -> Tensor:
     layout, n_bins = network.layout, network.layout.marginals.n_bins
     owner = layout.tensor(np.repeat(range(len(columns)), n_bins[columns]))
     means = torch.cat([_bin_means(network, column) for column in columns])

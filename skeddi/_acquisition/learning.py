@@ -153,7 +153,9 @@ class _Learner:
         """The orders in which the policy would acquire the first rows, and then the static one."""
         self.order_statically(self.length)
         static = static_steps(self.policy)
-        most = self._n_affordable(round(most * self.plan.compute_fraction * self.effort), self.length)
+        most = self._n_affordable(
+            round(most * self.plan.compute_fraction * self.effort), self.length
+        )
         n_rows = min(len(self.values), most)
         n_copies = min(MAX_COPIES, most // n_rows)
         steps = np.full((MAX_COPIES + 1, *self.rows.values.shape), NEVER, np.int16)

@@ -221,11 +221,7 @@ class Filler(Settler):
         ends[settled] = self.rounding_intervals(values, gaps, domain)[settled]
         for column in (j for j in self.rules.columns if not self.columns[j].levels):
             if own := self._open(domain, column, domain.values, odds):
-                cut = (
-                    torch.stack(self.truncated(own).interval(coverage), 1)
-                    .cpu()
-                    .numpy()
-                )
+                cut = torch.stack(self.truncated(own).interval(coverage), 1).cpu().numpy()
                 ends[own.rows, column] = own.interval(
                     self.columns[column], ends[own.rows, column], cut
                 )

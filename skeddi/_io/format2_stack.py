@@ -42,6 +42,7 @@ def _spread(model: State) -> np.ndarray:
     marginals = model["marginals"]
     starts = marginals["n_bins"].cumsum() - marginals["n_bins"]
     is_smooth = ~np.logical_or.reduceat(marginals["point_mass"], starts)
+    is_smooth &= ~model["support"]["informative"]  # or it would move the truncated mean
     nominal = model["nominal"][:, 90].clip(0.5, 0.999)
     return np.where(is_smooth, ndtri((1 + nominal) / 2) / ndtri(0.95), 1)
 

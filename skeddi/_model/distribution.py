@@ -23,7 +23,6 @@ from skeddi._model.reshaping import tempered, tilted
 from skeddi._model.stack import Stack
 
 
-
 @dataclass(frozen=True)
 class PredictiveDistribution(PerGap):
     """Of the gaps of one block, in their columns' own units. Tensors are (gaps,) unless marked."""

@@ -149,6 +149,12 @@ class Gaussian:
         return replace(self, mean=mean, covariance=root @ root.T)
 
 
+def gaussian_columns(layout: Layout) -> Tensor:
+    """Those that a Gaussian can have: they vary, and are ordered or have two levels."""
+    n_bins = layout.tensor(layout.marginals.n_bins)
+    return ((n_bins > 1) & (layout.ordered | (n_bins == 2))).nonzero()[:, 0]
+
+
 def _padded(rows: Tensor) -> Tensor:
     return torch.cat([rows, torch.zeros_like(rows)], 1)
 

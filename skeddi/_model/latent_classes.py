@@ -112,7 +112,9 @@ class LatentClasses:
         smoothing = Smoothing(*map(float, state["smoothing"]))
         has_priors = 0 < smoothing.prior_rows * smoothing.label_rows < np.inf
         require(has_priors and min(smoothing) >= 0 and smoothing.blur < 1, "the smoothing")
-        return cls(layout.tensor(sizes), layout.tensor(labels), bins, layout.tensor(counts), smoothing)
+        return cls(
+            layout.tensor(sizes), layout.tensor(labels), bins, layout.tensor(counts), smoothing
+        )
 
     def to(self, dtype: torch.dtype) -> Self:
         return replace(self, sizes=self.sizes.to(dtype), counts=self.counts.to(dtype))

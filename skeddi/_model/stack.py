@@ -139,7 +139,9 @@ class Stack(PerGap):
         opinions = self.opinions
         is_target = self.gaps.geometry.is_target[self.gaps.slots]
         small_variance = (self.density_share * is_target / 2).clamp(min=NEARLY_EXACT)
-        lead = (opinions.network_variance.minimum(small_variance) / opinions.gaussian_variance).log()
+        lead = (
+            opinions.network_variance.minimum(small_variance) / opinions.gaussian_variance
+        ).log()
         lead = STEEPNESS * self.gaps.support.trend_scale * lead
         raised = (self.density_share.logit() + lead).sigmoid()
         return torch.where(lead > 0, raised, self.density_share)

@@ -131,7 +131,9 @@ class LatentClassExpert(Member, ExactExpert):
         answers = torch.arange(int(n_bins[slots].max()), device=slots.device)
         is_real = answers < n_bins[slots, None]
         bins = ((n_bins.cumsum(0) - n_bins)[slots, None] + answers) * is_real
-        joint = self._joint(self.classes.posterior(values)).permute(1, 2, 0)[:, bins].clamp(min=1e-300)
+        joint = (
+            self._joint(self.classes.posterior(values)).permute(1, 2, 0)[:, bins].clamp(min=1e-300)
+        )
         chance = joint.sum(3)
         return [Outcomes(chance * is_real, joint / chance[..., None])]
 
@@ -247,7 +249,9 @@ def _fit(em: EM, folds: Tensor, rows: TrainingRows, class_rows: float) -> _Fit:
     n_classes = len(every) * rows.worth / class_rows
     per_fold = 1
     if n_classes:
-        per_fold = int(np.clip(_max_classes(em, rows) / n_classes / len(folds), 1, len(COLUMN_SHARES)))
+        per_fold = int(
+            np.clip(_max_classes(em, rows) / n_classes / len(folds), 1, len(COLUMN_SHARES))
+        )
 
     def fit(k: int) -> tuple[LatentClasses, LatentClasses]:
         generator = torch.Generator().manual_seed(rows.generator.initial_seed() + k + 1)

@@ -168,7 +168,9 @@ class Trials:
             values = self.values[examples]
             rows = self.run.rows.values[self.index[examples]]
             for target, found in enumerate(target_distributions(self.fold_models[k], values)):
-                own = {m.name: m.folds[k].predict_mean(values) for m in fitted if m.target == target}
+                own = {
+                    m.name: m.folds[k].predict_mean(values) for m in fitted if m.target == target
+                }
                 idle = found.opinions.network_mean
                 found = joined(found, [own.get(name, idle) for name in names])
                 found = replace(found, spread=torch.ones_like(found.spread))

@@ -98,7 +98,9 @@ def _features_once(problem: Problem, rows: np.ndarray) -> np.ndarray:
 
 def _rehearsal_rows(features: np.ndarray, plan: TrainingPlan, problem: Problem) -> np.ndarray:
     n_rows, n_features = features.shape
-    share = plan.compute_fraction * min(1, WIDE_TABLE / n_features, MANY_TARGETS / problem.n_targets)
+    share = plan.compute_fraction * min(
+        1, WIDE_TABLE / n_features, MANY_TARGETS / problem.n_targets
+    )
     n_chosen = max(MIN_REHEARSAL_ROWS, round(REHEARSAL_ROWS * share))
     order = torch.randperm(n_rows, generator=torch.Generator().manual_seed(0)).numpy()
     return np.asarray(features[order[:n_chosen]])

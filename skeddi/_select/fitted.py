@@ -171,7 +171,9 @@ class FittedSelector:
         def total(model: JointModel, rows: Tensor) -> Tensor:
             hidden = rows.clone()
             hidden[:, model.layout.targets] = np.nan
-            pairs = zip(self.policy.ensemble.distributions(hidden), model.layout.targets, strict=True)
+            pairs = zip(
+                self.policy.ensemble.distributions(hidden), model.layout.targets, strict=True
+            )
             parts = [found.log_density(rows[:, column]) for found, column in pairs]
             return torch.stack(parts).sum(0)
 

@@ -42,7 +42,9 @@ class EM:
         slow[order[too_dear]] = False
         return cls(rows.layout.standardise(rows.values), slow, rows.worth)
 
-    def fit(self, columns: Tensor, first_size: int = MAX_GROUP, n_leading: int = 1) -> list[Gaussian]:
+    def fit(
+        self, columns: Tensor, first_size: int = MAX_GROUP, n_leading: int = 1
+    ) -> list[Gaussian]:
         """In groups of correlated columns, if they are many. The last `n_leading` start the first."""
         groups = _groups(self.z[:QUICK_ROWS], columns, first_size, n_leading)
         return [self._fit_group(group, len(columns)) for group in groups]

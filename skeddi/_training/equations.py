@@ -121,8 +121,6 @@ def _lead(run: Run, chain: Chain, k: int, n_errors: float) -> float:
         return -1.0
     optimism = chain.parameters[k].slopes.size / observed.sum() / run.rows.worth
     error = np.std(differences) / (len(differences) * run.rows.worth) ** 0.5
-    import os
-    if os.environ.get('V'): print('lead',column,chain.members[k].is_response,n_errors,round(np.mean(differences)-optimism,3),round(error,3))
     return float(np.mean(differences) - optimism + n_errors * error)
 
 
@@ -136,14 +134,11 @@ def _stands_a_chance(
     blurred = start([response])
     blurred.refit(run.rows.worth, at_random=False)
     return (
-        _lead(run, blurred, 0, 3) > 0
-        or _lead(run, _trial(run, start, free, [response]), 0, -3) > 0
+        _lead(run, blurred, 0, 3) > 0 or _lead(run, _trial(run, start, free, [response]), 0, -3) > 0
     )
 
 
-def _responses(
-    run: Run, start: Callable[..., Chain], free: list[int]
-) -> list[Equation]:
+def _responses(run: Run, start: Callable[..., Chain], free: list[int]) -> list[Equation]:
     """Any order of linear regressions fits a table equally well, so the gains of curves compare."""
     chain, found = start([]), list[Equation]()
     least = MIN_GAIN * (len(chain.values) * run.rows.worth - 400)

@@ -2,18 +2,15 @@
 
 from functools import cached_property
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from skeddi._model.gaussian import Gaussian
+from skeddi._model.gaussian import Gaussian, gaussian_columns
 from skeddi._model.support import Support
 from skeddi._training.bags import FittedBag, fit_bags
 from skeddi._training.em import EM
 from skeddi._training.masks import TrainingRows
-from skeddi._training.sums import Sums
+from skeddi._training.sums import MAX_ITEMS, Sums
 
-MAX_ITEMS = 256  # features in the Gaussian model of numeric targets
 FRONTIER_WORK = 10_000_000  # pairs of entries that the search for frontiers may compare
 MIN_FRONTIER_ROWS = 500  # that it reads, however wide the table is
 
@@ -44,32 +41,20 @@ class ExactExperts:
         return EM.of(self.rows, self.support)
 
     @cached_property
-    def _columns(self) -> Tensor:
-        """Those that a Gaussian can have: they vary, and are ordered or have two levels."""
-        layout = self.rows.layout
-        n_bins = layout.marginals.n_bins
-        eligible = (n_bins > 1) & (layout.marginals.ordered | (n_bins == 2))
-        return layout.tensor(np.flatnonzero(eligible & self.rows.plan.gaussian))
-
-    @cached_property
-    def _numeric_targets(self) -> Tensor:
-        layout = self.rows.layout
-        columns = self._columns
-        return columns[(columns >= layout.targets.start) & layout.ordered[columns]]
-
-    @cached_property
     def sums(self) -> Sums:
-        features = self._columns[self._columns < self.rows.layout.targets.start]
-        searched = self._numeric_targets[: None if len(features) <= MAX_ITEMS else 0]
-        return Sums.find(self.em.z, features, searched)
+        return Sums.find(self.rows.layout, self.em.z[: None if self.rows.plan.gaussian else 0])
 
     @cached_property
     def _fitted_gaussians(self) -> list[Gaussian]:
         """Numeric targets are in the first, which is large enough for a long questionnaire."""
-        columns = self._columns[~torch.isin(self._columns, self.sums.targets)]
-        if not len(self._numeric_targets):
+        layout = self.rows.layout
+        if not self.rows.plan.gaussian:
+            return []
+        columns = gaussian_columns(layout)
+        columns = columns[~torch.isin(columns, self.sums.targets)]
+        if not layout.ordered[layout.targets].any():
             return self.em.fit(columns)
-        n_targets = len(self._numeric_targets) - len(self.sums.targets)
+        n_targets = int((columns >= layout.targets.start).sum())
         return self.em.fit(columns, first_size=MAX_ITEMS + n_targets, n_leading=n_targets)
 
     @cached_property

@@ -1,5 +1,6 @@
 """The way into training. `start` lays out a table, and sets up a run on it."""
 
+import numpy as np
 import torch
 
 from skeddi._model.binning import Marginals
@@ -14,6 +15,7 @@ from skeddi._training.levels import level_scales
 from skeddi._training.masks import TrainingRows
 from skeddi._training.plan import TrainingPlan
 from skeddi._training.resuming import resume
+from skeddi._training.sums import MAX_ROWS, Sums
 
 __all__ = ["Data", "drawn", "resume", "start"]
 
@@ -38,5 +40,17 @@ def _layout(data: Data, architecture: Architecture, device: torch.device) -> Lay
     distinct = data.values if data.first.all() else data.values[data.first]
     fences = find_fences(distinct, data.n_levels, n_targets)
     scales = level_scales(distinct, data.n_levels, n_targets)
-    marginals = Marginals.fit(data.values, data.n_levels, max_bins, fences, scales, data.first)
-    return Layout(marginals, n_targets, n_targets, architecture.feature_bins, torch.float32, device)
+
+    def laid_out(values: np.ndarray, first: np.ndarray) -> Layout:
+        marginals = Marginals.fit(values, data.n_levels, max_bins, fences, scales, first)
+        bins = architecture.feature_bins
+        return Layout(marginals, n_targets, n_targets, bins, torch.float32, device)
+
+    layout = laid_out(data.values, data.first)
+    if not layout.ordered[layout.targets].any():
+        return layout
+    sums = Sums.find(layout, layout.standardise(layout.tensor(distinct[:MAX_ROWS])))
+    extremes = sums.extremes(layout).cpu().numpy()
+    if np.isnan(extremes).all():
+        return layout
+    return laid_out(np.vstack([data.values, extremes]), np.r_[data.first, True, True])

@@ -1,7 +1,7 @@
 """Choose the experts' weights in a logarithmic pool, by its loss on held-out entries.
 
 Every pool is weighed here: those of a table's columns, and that of a selector's target. The weights
-are the posterior's mode. Their prior is uniform over all shares that sum to 1, and where several
+are the posterior's mode. Their prior is a weak Dirichlet distribution, and where several
 columns are weighed together, each one's weights stay near the table's unless it has many entries.
 """
 
@@ -15,6 +15,7 @@ from skeddi._model.stack import NO_WEIGHT
 # From (columns, experts) log weights, each column's mean loss in nats.
 Loss = Callable[[Tensor], Tensor]
 
+CONCENTRATION = 0.4  # of the Dirichlet prior on the table's weights
 COLUMN_SCALE = 1.2  # the prior's standard deviation of a column's log weight about the table's
 MAX_STEPS = 40
 MIN_WEIGHT = 0.02  # with less, an optional expert is dropped
@@ -61,7 +62,7 @@ def _mode(loss: Loss, n_entries: Tensor, usable: Tensor) -> Tensor:
 
     def negative_log_posterior() -> Tensor:
         optimizer.zero_grad()
-        log_prior = (common * common_scale)[in_use].log_softmax(0).sum()
+        log_prior = CONCENTRATION * (common * common_scale)[in_use].log_softmax(0).sum()
         log_prior = log_prior - (by_column() / COLUMN_SCALE).square().sum() / 2
         total = n_entries @ loss(log_weights()) - log_prior
         total.backward()

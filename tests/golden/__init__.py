@@ -84,9 +84,8 @@ def _table_outputs(estimator, rows):
             numbers += [found.predict()]
     else:
         numbers += [estimator.encode(rows)]
-        positions["score_samples"] = [len(_flat(numbers)) + k for k in range(len(rows))]
-        positions["score"] = [positions["score_samples"][-1] + 1]
         numbers += [estimator.score_samples(rows), estimator.score(rows)]
+        positions["intervals"] = [len(_flat(numbers)) + k for k in range(2 * len(rows))]
         numbers += [bound["sodium"] for bound in estimator.impute_interval(rows)]
         if estimator.plan_.equations:
             with mock.patch("torch.randint", _randint):

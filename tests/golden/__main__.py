@@ -8,9 +8,9 @@ from skeddi import Flowchart, LongitudinalImputer, save
 from skeddi._utils.state import FORMAT_VERSION
 from skeddi.rl import NonSeqZI, SeqPOVAE
 from tests.golden import FOLDER, episodes, outputs
+from tests.golden.held_out import measurements
 from tests.helpers import (
     clinic,
-    correlated,
     hide,
     quick_bayesian,
     quick_imputer,
@@ -19,12 +19,6 @@ from tests.helpers import (
 )
 
 SMALL = {"n_hidden": 8, "n_components": 2}
-
-
-def measurements(n_rows):
-    """Three Gaussian columns. The golden rows' ages, 41 and 70, lie in the tails of the first."""
-    values = [55, 140, 1] + correlated(n_rows, 3, rho=0.6) * [7, 3, 0.2]
-    return pd.DataFrame(values, columns=["age", "sodium", "lactate"])
 
 
 def mechanisms():
