@@ -9,7 +9,6 @@ the best few questions are *later* ones, and the follow-ups are, in this order:
 """
 
 # They are part of the stored format.
-import os
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,9 +17,7 @@ import numpy as np
 from skeddi._acquisition.base import Step
 from skeddi._acquisition.shortlist import Shortlist
 
-OVERLAP = float(
-    os.environ.get("OV", 0.7)
-)  # what is left of a question's strength for each one before it, as they repeat
+OVERLAP = 0.7  # what is left of a question's strength for each one before it, as answers repeat
 HORIZON = 8  # questions that may follow the first
 LATER_PRICE = 0.8  # the share of a later question's price that is paid, since a row may stop first
 

@@ -1,7 +1,7 @@
 """What errors in one target are expected to cost, and what more evidence would save. NumPy only.
 
-`p` is (..., classes), or for a number (..., 1), its variance. A *strength* is an amount of evidence that adds
-up over independent questions.
+`p` is (..., classes), or for a number (..., 1), its variance. A *strength* is an amount of
+evidence that adds up over independent questions.
 """
 
 from abc import ABC, abstractmethod

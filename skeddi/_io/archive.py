@@ -19,7 +19,7 @@ from skeddi._utils.state import FORMAT_VERSION, ModelFileError, check_version
 MAX_BYTES = 2 * 1024**3  # of a file, and of its contents unpacked
 MAX_JSON_BYTES = 64 * 1024**2
 MANIFEST = "model.json"
-_DTYPES = ("<f4", "<f8", "<i8", "|b1")
+_DTYPES = ("<f4", "<f8", "|i1", "<i2", "<i4", "<i8", "|b1")
 
 
 def _digest(tree: Any, arrays: list[bytes]) -> str:

@@ -32,6 +32,9 @@ MAX_ENTRIES = 2_000_000  # in all the examples
 COPIES_FOR_CLASSES = 8  # of each row, under different masks
 COPIES_FOR_A_NUMBER = 20  # which has more to tell than a class
 N_FOLDS = 3
+# Of a member's own loss to the best expert's. One that knows nothing would still get a weight in a
+# pool of classes, since it softens the others.
+MAX_LOSS_RATIO = 1.25
 SHRINKAGE_ROWS = 72  # how many rows the classes' shares count for, beside a sampler
 
 
@@ -131,7 +134,10 @@ class Trials:
             truth.append(self.run.rows.bins[self.index[examples], self.layout.targets[target]])
         loss = log_loss(torch.cat(log_p, 1), torch.cat(truth).long())
         n_entries = self.values.new_tensor([self.n_held_out])
-        usable = n_entries.new_ones((1, 1 + len(rivals)), dtype=torch.bool)
+        each_alone = NO_WEIGHT * (1 - torch.eye(1 + len(rivals)).to(n_entries))
+        alone = torch.cat([loss(log_weights[None]) for log_weights in each_alone])
+        usable = (alone < MAX_LOSS_RATIO * alone.min())[None]
+        usable[:, 0] = True
         return fit_weights(loss, n_entries, usable, n_required=1)[0]
 
     def _with_numbers_weighed(self, ensemble: Ensemble, fitted: list[FittedMember]) -> Ensemble:

@@ -6,6 +6,7 @@ The Gaussian model is fitted to the items alone, and such a target is computed f
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +46,7 @@ class Sums:
         return cls(features, targets[is_sum], solution[0, is_sum], solution[1:, is_sum])
 
     def extremes(self, layout: Layout) -> Tensor:
-        """(2, columns): each sum's least and greatest possible value, where that is beyond its limits.
+        """(2, columns): each sum's least and greatest value, if its column could not go so far.
 
         Few people give the same extreme answer to every item, but whoever does must get that score.
         """
@@ -53,7 +54,11 @@ class Sums:
         terms = ends[..., None] * self.slopes
         z = self.intercepts + torch.stack([terms.amin(0).sum(0), terms.amax(0).sum(0)])
         values = (layout.center[self.targets] + layout.scale[self.targets] * z).round(decimals=9)
-        limits = layout.tensor(layout.marginals.limits)[self.targets].T
+        marginals = layout.marginals
+        stays_in_range = np.logical_or.reduceat(marginals.point_mass, marginals.starts[:-1])
+        observed = np.c_[marginals.lowest, marginals.highest]
+        limits = np.where(stays_in_range[:, None], observed, marginals.limits)
+        limits = layout.tensor(limits)[self.targets].T
         is_beyond = (values - values.clamp(*limits)).abs() > TOLERANCE * layout.scale[self.targets]
         extremes = values.new_full((2, layout.n_columns), torch.nan)
         extremes[:, self.targets] = values.where(is_beyond, torch.nan)
