@@ -25,9 +25,6 @@ BUDGETS = {
     "concrete": 8,
     "wine_red": 8,  # for its intervals alone
 }
-# Accuracy and log loss on split 0, from a run of the authors' code.
-GDFS = {"spambase": (0.893, 0.285), "digits": (0.815, 0.512)}
-N_SEEDS = 5
 CONFIDENCES = (0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.99)
 
 
@@ -182,31 +179,4 @@ def mean_scores(selector: EDDISelector, table: Table, split: int) -> dict[str, A
     return {name: np.mean(steps) for name, steps in scores.items()}
 
 
-def run_seeds(run: Run) -> None:
-    def measure(table: Table, seed: int) -> dict[str, Any]:
-        selector = run.selector(table, 0, budget=BUDGETS[table.name], random_state=seed)[0]
-        return mean_scores(selector, table, 0)
-
-    results = Results(run, "seeds")
-    for table in run.tables(list(GDFS)):
-        for seed in range(N_SEEDS):
-            results.measure(partial(measure, table, seed), table=table.name, method=f"seed {seed}")
-
-
-def report_seeds(out: Path) -> str:
-    rows = {}
-    for name, own in frame(out, "seeds").groupby("table", sort=False):
-        means, loss = own[["accuracy", "loss"]][:3].mean(), own["loss"] / own["loss"].mean()
-        rows[name] = [*means, *GDFS[name], f"{loss.std():.1%}", f"{np.ptp(loss):.1%}"]
-    columns = [
-        "accuracy",
-        "loss",
-        "GDFS accuracy",
-        "GDFS loss",
-        "deviation of the loss",
-        "its range",
-    ]
-    return markdown(pd.DataFrame(rows, columns).T.rename_axis("table"))
-
-
-PARTS = {"acquisition": (run_tables, report_tables), "seeds": (run_seeds, report_seeds)}
+PARTS = {"acquisition": (run_tables, report_tables)}

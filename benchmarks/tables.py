@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
-# name: (task, public source). A file is `<name>.csv` or `<name>.csv.gz`, with the target as its last column.
+# name: (task, public source). A file is `<name>.csv` or `<name>.csv.gz`, with the target last.
 FILES = {
     "boston": ("regression", "Harrison & Rubinfeld 1978; `Boston` in the R package MASS"),
     "concrete": ("regression", "Yeh 1998; UCI Concrete Compressive Strength"),

@@ -9,6 +9,7 @@ import pytest
 from benchmarks import ablation, acquisition, imputation, page, synthetic
 from benchmarks.__main__ import REPORTS, main
 from benchmarks.runs import read
+from benchmarks.simple_models import NaiveBayes, fixed_form
 from skeddi._training import sizes
 from tests.helpers import correlated
 
@@ -39,18 +40,29 @@ def test_the_error_counts_hidden_cells_in_standard_deviations():
     assert imputation.numeric_error(task, filled) == pytest.approx((5 / 5 + 4 / 2) / 2)
 
 
-def test_a_split_that_drops_a_mechanism_counts_as_no_change_in_the_ablation(tmp_path):
+def test_the_ablation_compares_each_table_with_its_own_default(tmp_path):
     lines = [
-        ("imputation", "used once", 0, "default", 1.0, 2.0, 6),
-        ("imputation", "used once", 0, "no binned mixtures", 1.21, 1.0, None),
-        ("imputation", "used once", 1, "default", 3.0, 2.0, None),
-        ("imputation", "never used", 0, "default", 1.0, 2.0, None),
-        ("acquisition", "used once", 0, "default", 1.0, 2.0, None),
+        ("imputation", "a", "default", 1.0, 2.0, 1.0),
+        ("imputation", "a", "no latent classes", 1.21, 1.0, 1.0),
+        ("imputation", "b", "default", 3.0, 8.0, 1.0),
+        ("imputation", "b", "no latent classes", 3.0, 4.0, 1.0),
+        ("imputation", "not switched", "default", 9.0, 2.0, 1.0),
+        ("acquisition", "a", "default", 5.0, 2.0, 1.0),
     ]
-    columns = ["job", "table", "split", "method", "error", "seconds", "binned"]
-    saved = pd.DataFrame(lines, columns=columns)
+    saved = pd.DataFrame(lines, columns=["job", "table", "method", "error", "seconds", "use"])
     saved.to_json(tmp_path / "ablation.jsonl", orient="records", lines=True)
-    assert "no binned mixtures | +10.0% | -50% | 1 |" in ablation.report_ablation(tmp_path)
+    expected = "no latent classes | +10.0% | -50% to fit | a +21.0%, b +0.0% |"
+    assert expected in ablation.report_ablation(tmp_path)
+
+
+def test_the_textbook_peers_ask_for_what_tells_most():
+    table = pd.DataFrame(correlated(400, 3, 0.0))
+    (p,) = NaiveBayes().fit(table, table[1] > 0).staged(table, 1)
+    assert (p.argmax(1) == (table[1] > 0)).mean() > 0.95
+    scales = pd.DataFrame({"a": table[2], "b": table[2] + 0.5 * table[0]})
+    first, second = fixed_form(table, scales, table, 2)
+    np.testing.assert_allclose(first[:, 0], scales["a"], atol=0.02)
+    np.testing.assert_allclose(second, scales, atol=0.02)
 
 
 def test_calibration_error():

@@ -25,6 +25,8 @@ EXPECTED = {
     "lab_panels": (r"budget   0: mean cost   0\.0.*budget 160", ["lab_curve.png", "lab_order.png"]),
     "lazy_features": (r"Accuracy 0\.\d+.*rank +computed for", ["lazy_features.png"]),
     "questionnaire": (r"The answer must be.*Probably: (lark|owl)", ["questionnaire.png"]),
+    "short_form": (r"of 40 items on average.*warm +0\.\d+ +0\.\d+", ["short_form.png"]),
+    "symptom_checker": (r"adaptive accuracy.*static.*90% sure", ["symptom_checker.png"]),
 }
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -159,7 +160,7 @@ def test_a_gain_is_the_entropy_that_the_look_ahead_removes():
 def test_on_new_rows_the_predictions_do_not_drift_as_answers_come():
     selector = copy.copy(classifier()).set_params(error_costs=None)
     stages = np.array(list(selector.staged_predict_proba(clinic(3000, 1)[0])))[..., 0]
-    for before, after in zip(stages, stages[1:], strict=False):
+    for before, after in itertools.pairwise(stages):
         for half in (before < 0.5, before >= 0.5):
             assert abs((after - before)[half].mean()) < 0.03
 

@@ -24,8 +24,8 @@ def tilted(p: Tensor, z: Tensor, mean: Tensor) -> Tensor:
     """(entries, bins) probabilities of the values `z`, reweighted by exp(slope z) to have `mean`.
 
     Of all distributions with that mean it is the closest to `p`, by the Kullback-Leibler divergence
-    (Csiszár, 1975). Bisection and then Newton's method find the slope. A mean at an end of the range would leave all
-    other values impossible, so it stops short of that.
+    (Csiszár, 1975). Bisection and then Newton's method find the slope. A mean at an end of the
+    range would leave all other values impossible, so it stops short of that.
     """
     now = (p * z).sum(1)
     lowest = now.lerp(z.amin(1), MAX_APPROACH)

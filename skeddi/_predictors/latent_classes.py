@@ -14,7 +14,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -160,7 +160,7 @@ class LatentClassExpert(Member, ExactExpert):
             return None
         em = EM(rows, bins_of(rows, columns, layout.marginals.edges), labels)
 
-        def expert(classes: LatentClasses, smoothing: Smoothing) -> Self:
+        def expert(classes: LatentClasses, smoothing: Smoothing) -> Any:
             return cls(layout, examples.column, replace(classes, smoothing=em.scaled(smoothing)))
 
         fits = [_fit(em, folds, rows, class_rows) for class_rows in _class_sizes(em, folds, rows)]

@@ -168,7 +168,7 @@ class Trials:
         return replace(ensemble, members=_kept(fitted, of_members), calibration=calibration)
 
     def _opinions_of_numbers(self, fitted: list[FittedMember], names: list[str]) -> Pairs:
-        """With an opinion for each of the `names`. Where a target has no such member, it is idle."""
+        """With an opinion for each of the `names`, which is idle where a target lacks it."""
         pairs = []
         for k, examples in self._chunks():
             values = self.values[examples]

@@ -45,7 +45,7 @@ class EM:
     def fit(
         self, columns: Tensor, first_size: int = MAX_GROUP, n_leading: int = 1
     ) -> list[Gaussian]:
-        """In groups of correlated columns, if they are many. The last `n_leading` start the first."""
+        """In groups of correlated columns, if they are many. The first has the last `n_leading`."""
         groups = _groups(self.z[:QUICK_ROWS], columns, first_size, n_leading)
         return [self._fit_group(group, len(columns)) for group in groups]
 

@@ -57,8 +57,8 @@ class Sums:
         marginals = layout.marginals
         stays_in_range = np.logical_or.reduceat(marginals.point_mass, marginals.starts[:-1])
         observed = np.c_[marginals.lowest, marginals.highest]
-        limits = np.where(stays_in_range[:, None], observed, marginals.limits)
-        limits = layout.tensor(limits)[self.targets].T
+        reach = np.where(stays_in_range[:, None], observed, marginals.limits)
+        limits = layout.tensor(reach)[self.targets].T
         is_beyond = (values - values.clamp(*limits)).abs() > TOLERANCE * layout.scale[self.targets]
         extremes = values.new_full((2, layout.n_columns), torch.nan)
         extremes[:, self.targets] = values.where(is_beyond, torch.nan)
