@@ -462,6 +462,11 @@ def test_a_free_question_does_not_lead_a_random_order_to_paid_ones(selector, rul
     assert found.order.tolist() == [[1]] * 20
 
 
+def test_free_questions_are_asked_best_first_with_error_costs_too(selector):
+    first = selector.set_params(costs=0).interview().ask().name
+    assert selector.set_params(error_costs=STAKES).interview().ask().name == first == "lactate"
+
+
 def test_the_deviation_is_that_of_a_wrapped_regressors_own_error():
     table = correlated(400, 2, 0.99)
     selector = quick_selector(DummyRegressor(), max_std=0.5).fit(table[:, :1], table[:, 1])

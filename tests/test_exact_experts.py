@@ -80,10 +80,20 @@ def test_counts_spread_along_a_scale_but_not_between_levels_or_two_values():
 
 
 def test_a_latent_class_of_a_selector_is_no_one_or_two_rows():
-    X, y = clinic(200)
-    members = quick_selector().fit(hide(X), y)._fitted.policy.ensemble.members
-    (expert,) = (member.predictor for member in members if member.name == "latent_classes")
-    assert expert.classes.sizes.min() >= 3
+    X, y = symptoms(300, 4)
+    y[:3] = [4, 5, 5]
+    members = quick_selector().fit(X, y)._fitted.policy.ensemble.members
+    (classes,) = (member.predictor.classes for member in members if member.name == "latent_classes")
+    is_small = classes.sizes < 3
+    assert classes.labels[is_small].unique().tolist() == [4, 5]
+    assert not classes.counts[is_small].any()
+
+
+def test_the_rarer_levels_of_a_column_count_as_the_commoner_do():
+    code = np.random.default_rng(0).choice(45, 1500, p=np.linspace(3, 1, 45) / 90)
+    X = pd.DataFrame({"job": pd.Categorical(code)})
+    p = quick_selector().fit(X, code % 2).predict_proba(X)[np.arange(1500), code % 2]
+    assert p[code >= 35].mean() > 0.9
 
 
 def test_gaussian_gains_are_the_mutual_information_of_all_the_targets(monkeypatch):
@@ -138,6 +148,23 @@ def test_a_sum_of_columns_is_computed_from_them(short_form):
     summary = short_form.interview(first_scale).summary()
     assert summary["0_prediction"] == pytest.approx(scales[0, 0], abs=1e-3)
     assert summary["0_std"] < 0.01 < 0.5 < summary["1_std"]
+
+
+@pytest.mark.parametrize("informative_gaps", [False, True])
+def test_a_sum_is_found_though_some_items_were_skipped(informative_gaps):
+    gappy = hide(inventory(400, 10)[0], 0.1).reshape(400, 10, 3)
+    gappy[..., 0] = inventory(400, 10)[0][:, ::3]
+    prorated = np.nanmean(gappy * [1, 1, -1] + [0, 0, 7], 2)
+    selector = quick_selector(task="regression", informative_gaps=informative_gaps)
+    selector.fit(gappy.reshape(400, 30), prorated)
+    items, scales = inventory(50, 10, seed=1)
+    np.testing.assert_allclose(selector.predict(items), scales, atol=1e-3)
+
+
+def test_a_capped_sum_is_not_taken_for_a_sum():
+    items = inventory(300, 1)[0]
+    selector = quick_selector(task="regression").fit(items, items.sum(1).clip(max=13))
+    assert selector.acquire(items).summary()["std"].median() > 0.05
 
 
 def test_ten_scales_get_an_item_each_before_any_gets_a_second(short_form, monkeypatch):

@@ -175,4 +175,4 @@ def test_a_regression_stops_after_the_one_answer_that_settles_it(shape):
     assert found.cost.mean() < 1.05
     lines = found.summary()
     error = np.square(lines["prediction"] - y[1500:]).mean()
-    assert np.square(lines["std"]).mean() == pytest.approx(error, rel=0.5)
+    assert error < np.square(lines["std"]).mean() < 0.02

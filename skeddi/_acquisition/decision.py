@@ -237,7 +237,8 @@ def _rank(rates: np.ndarray, profit: np.ndarray, prices: np.ndarray) -> np.ndarr
     when a cheap test would only precede a dear one that settles the matter.
     """
     n_listed = rates.shape[1]
-    rank = rates.argsort(1, kind="stable").argsort(1) + 1.0
+    # Of equals, such as free questions, the one that is listed first has the best gain.
+    rank = n_listed - (-rates).argsort(1, kind="stable").argsort(1).astype(float)
 
     # (rows, 1)
     leader = rates.argmax(1)[:, None]

@@ -8,7 +8,6 @@ the best few questions are *later* ones, and the follow-ups are, in this order:
 - each later question alone.
 """
 
-# They are part of the stored format.
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,6 +16,7 @@ import numpy as np
 from skeddi._acquisition.base import Step
 from skeddi._acquisition.shortlist import Shortlist
 
+# They are part of the stored format.
 OVERLAP = 0.7  # what is left of a question's strength for each one before it, as answers repeat
 HORIZON = 8  # questions that may follow the first
 LATER_PRICE = 0.8  # the share of a later question's price that is paid, since a row may stop first

@@ -2,10 +2,11 @@
 
 Every expert that models the answers has its own view of that. The look-ahead is their mixture, at
 their weights in the stack: with the probability w_e, an answer comes about as expert e expects.
-Trees and mixtures model no answers, so the networks have their weight here.
+The networks also take the weight of the experts that predict only the target, such as the trees.
 
-A *utility* scores those outcomes. Under entropy, the score is the experts' mutual informations at
-those weights, which is Eq. 6: `PooledGain`. Under the cost of errors it is `decision.py`.
+A *utility* scores those outcomes. Under the cost of errors that is `decision.py`. Under entropy the
+score is the experts' mutual informations at those weights (Eq. 6), and each expert has a quicker
+way to its own than through its outcomes: `PooledGain` adds those up.
 """
 
 from collections.abc import Iterator
@@ -98,7 +99,7 @@ def look_ahead(step: Step, shortlist: Shortlist, beliefs: list[Belief]) -> list[
                 views[target].append((outcomes, weight * has_view))
                 left[target] -= weight * has_view
 
-    is_needed = left.mean(0) >= MIN_WEIGHT
+    is_needed = left.max(0) >= MIN_WEIGHT
     of_networks = network_outcomes(policy, values, listed, shortlist.allowed & is_needed)
     for target, outcomes in enumerate(of_networks):
         views[target].append((outcomes, left[target] * is_needed))
@@ -108,7 +109,7 @@ def look_ahead(step: Step, shortlist: Shortlist, beliefs: list[Belief]) -> list[
 def _of_listed(
     expert: ExactExpert, values: Tensor, policy: Policy, listed: np.ndarray, has_view: np.ndarray
 ) -> list[Outcomes]:
-    """Its outcomes of each row's listed questions. Where it has no view, they are another's."""
+    """Its outcomes of each row's listed questions. Where it has no view, they are mere filling."""
     asked = np.unique(listed[has_view])
     place = policy.network.layout.tensor(np.searchsorted(asked, listed) * has_view)
     rows = torch.arange(len(values), device=values.device)[:, None]

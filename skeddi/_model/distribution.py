@@ -5,7 +5,7 @@ It is made from the stack's shape in three steps:
 1. **Spread.** The histogram is tempered and the normal is scaled, by a calibrated factor.
 2. **Place.** Both are moved to the stack's mean. The normal is shifted. The histogram is
    reweighted, so that its point masses and its peaks stay where they are.
-3. **Truncate.** Bounds and the table's rules cut it. Only this step can move the mean again.
+3. **Truncate.** Bounds and the table's rules cut it. That can move the mean again.
 """
 
 from dataclasses import dataclass, replace
@@ -95,7 +95,7 @@ class PredictiveDistribution(PerGap):
 
     @cached_property
     def _mixture(self) -> Mixture:
-        """The training rows obey every limit but the user's bounds, so the mean allows for them."""
+        """A user's bound is news, and moves the mean. The training rows obey all other limits."""
         gaps = self.gaps
         p = self.histogram
         steps = torch.linspace(0, 1, KNOTS, dtype=p.dtype, device=p.device)

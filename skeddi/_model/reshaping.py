@@ -6,7 +6,7 @@ from torch import Tensor
 # It is part of the stored format.
 MAX_APPROACH = 0.9  # the share of the way to an end of its range that a tilt may move a mean
 
-MAX_TILT = 6  # as the inverse hyperbolic sine of the slope
+MAX_SLOPE = 6  # as its inverse hyperbolic sine
 N_BISECTIONS = 7
 N_NEWTON_STEPS = 3
 
@@ -39,8 +39,8 @@ def tilted(p: Tensor, z: Tensor, mean: Tensor) -> Tensor:
     tilt = torch.zeros_like(mean)
     for k in range(1, N_BISECTIONS + 1):
         excess = (reweighted(tilt.sinh()) * distances).sum(0)
-        tilt -= excess.sign() * MAX_TILT / 2**k
-    step = MAX_TILT / 2**N_BISECTIONS
+        tilt -= excess.sign() * MAX_SLOPE / 2**k
+    step = MAX_SLOPE / 2**N_BISECTIONS
     slope = tilt.sinh()
     for _ in range(N_NEWTON_STEPS):
         weighted = reweighted(slope) * distances

@@ -14,6 +14,7 @@ mixture of the networks' histogram and the Gaussian model's normal. That takes o
 
 Where no training row was like this one, the weights that held-out entries chose say little. There
 the variance of every expert but the Gaussian model grows with the distance, so that it takes over.
+`support.py` defines a frontier and its span, and `jumps.py` a jump.
 """
 
 from dataclasses import dataclass

@@ -49,9 +49,9 @@ class TargetCalibration(NamedTuple):
 class Ensemble(TargetPredictor):
     """The table's model has the weight that the members leave."""
 
-    networks: NetworkPredictor
+    networks: NetworkPredictor  # the table's model. For two classes it has its Gaussian mixed in
     members: Sequence[Weighted] = ()
-    class_bins: Sequence[np.ndarray] = ()  # each class's bin, where a frozen imputer's differ
+    class_bins: Sequence[np.ndarray] = ()  # for each target of classes, the bin of each class
     shrinkage: float = 0  # of the logits, towards those of the classes' shares
     calibration: TargetCalibration | None = None
     exact_look_ahead: bool = False  # the exact experts have their say in what is asked

@@ -1,6 +1,7 @@
 """Latent classes within each class of y: an expert whose look-ahead is exact.
 
-A row's state is the posterior w of its latent class k. Each class has one label, so
+Here a class of y is called a *label*, and a *class* is a latent one, whose rows have one label. A
+row's state is the posterior w of its class k, so
 
     p(y | x_O)    = sum of w_k over the classes with the label y
     p(a, y | x_O) = sum of w_k p(a | k) over those
@@ -36,6 +37,7 @@ COLUMN_SHARES = (0.6, 0.35, 1.0, 0.35, 0.6)  # by which a fold's fits tell their
 MIN_FITS = 2  # for each fold
 MAX_ENTRIES = 1_200_000  # classes times bins, in the merged mixtures of all targets
 MAX_BINS = 3000  # a wider table is left with the columns that tell most on their own
+MAX_LEVELS = 300  # a column with more is left to the networks
 MAX_ROWS = 20_000
 TRIAL_ROWS = 250  # of each fold
 TRIAL_STEPS = 16
@@ -158,7 +160,7 @@ class LatentClassExpert(Member, ExactExpert):
         folds = rows.held_out[: len(examples.fold_models), :MAX_ROWS]
         if not len(columns := _telling_columns(rows, labels)):
             return None
-        em = EM(rows, bins_of(rows, columns, layout.marginals.edges), labels)
+        em = EM(rows, bins_of(rows, columns, layout.marginals.edges, MAX_LEVELS), labels)
 
         def expert(classes: LatentClasses, smoothing: Smoothing) -> Any:
             return cls(layout, examples.column, replace(classes, smoothing=em.scaled(smoothing)))
@@ -213,7 +215,7 @@ def _telling_columns(rows: TrainingRows, labels: Tensor) -> list[int]:
     """The features that vary. If those have too many bins, the best by a G-test against y."""
     layout = rows.layout
     n_bins = layout.marginals.n_bins[: layout.targets.start]
-    columns = np.flatnonzero(n_bins > 1)
+    columns = np.flatnonzero((n_bins > 1) & (n_bins <= MAX_LEVELS))
     if n_bins[columns].sum() <= MAX_BINS:
         return columns.tolist()
     n_labels = int(labels.max()) + 1
@@ -258,7 +260,7 @@ def _fit(em: EM, folds: Tensor, rows: TrainingRows, class_rows: float) -> _Fit:
         seen = every[~folds[k % len(folds)]]
         share = COLUMN_SHARES[k // len(folds)]
         before, after = em.partitions(seen, class_rows, smoothing, generator, share)
-        return em.counted(seen, before, smoothing), em.counted(every, after, smoothing)
+        return em.private(seen, before, smoothing), em.private(every, after, smoothing)
 
     unseen, whole = zip(*thread_map(fit, range(per_fold * len(folds))), strict=True)
     by_fold = [_merged(unseen[k :: len(folds)]) for k in range(len(folds))]

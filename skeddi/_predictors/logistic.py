@@ -1,4 +1,4 @@
-"""A logistic regression, averaged over what is unknown."""
+"""A logistic regression for a target of two classes, averaged over what is unknown."""
 
 import math
 from collections.abc import Sequence

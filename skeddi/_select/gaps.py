@@ -64,4 +64,5 @@ def filled(filling: Filling, data: runs.Data, device: torch.device, seed: int) -
     generator = run.rows.generator
     draws = [drawn(model, data.values, filling.gaps, generator) for _ in range(filling.n_draws)]
     originals = np.tile(data.originals, filling.n_draws)
-    return data._replace(values=np.vstack(draws), originals=originals)
+    were_gaps = np.tile(filling.gaps, (filling.n_draws, 1))
+    return data._replace(values=np.vstack(draws), originals=originals, drawn=were_gaps)

@@ -103,7 +103,7 @@ class EDDISelector(TableEstimator):
     reward : {"predictive", "latent"}, default="predictive"
         The paper's Eq. 6 by look-ahead, or its approximation in the latent space, Eq. 9.
     gain_head : bool, default=True
-        Take the predictive reward from a small network that was trained on the look-ahead. False
+        Take the networks' part of a gain from a small network that has learnt it. False
         computes the look-ahead itself, which is far slower.
     n_reward_samples : int, default=50
         Monte Carlo samples for Eq. 9, and for the look-ahead on a group.

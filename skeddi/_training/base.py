@@ -1,4 +1,4 @@
-"""A run joins the networks and the exact experts into one model, calibrated on held-out rows."""
+"""A run joins the networks and the other experts into one model, calibrated on held-out rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,12 +14,13 @@ from skeddi._model.partial_vae import PartialVAE
 from skeddi._training import gaussian_exit
 from skeddi._training.adam import AdamRun
 from skeddi._training.calibration import HeldOut, calibrate, held_out_entries
-from skeddi._training.experts import ExactExperts
+from skeddi._training.experts import TableExperts
 from skeddi._training.jumps import with_jumps
 from skeddi._training.masks import TrainingRows
 from skeddi._training.networks import NetworkRun
 from skeddi._training.sampler_run import SamplerRun
 from skeddi._training.scores import ColumnScores
+from skeddi._training.sums import Sums
 from skeddi._utils.threads import meanwhile
 
 
@@ -32,12 +33,14 @@ class Run:
 
     scores: ColumnScores  # once it has finished
 
-    def __init__(self, network: PartialVAE, rows: TrainingRows, verbose: bool) -> None:
+    def __init__(
+        self, network: PartialVAE, rows: TrainingRows, verbose: bool, sums: Sums | None = None
+    ) -> None:
         self.rows = rows
         self.plan = rows.plan
         method = AdamRun if rows.plan.sampler is None else SamplerRun
         self.networks: NetworkRun = method(network, rows, verbose)
-        self.experts = ExactExperts(rows)
+        self.experts = TableExperts(rows, sums or Sums.none())
 
     def __enter__(self) -> "Run":
         return self
@@ -86,7 +89,7 @@ class Run:
         """That of the networks in `held_out`, once that phase is over."""
         entries = self.held_out_entries()
         calibration = calibrate(entries, self.neutral, self.experts.gaussians, self.rows)
-        self.scores = ColumnScores.of(entries.trusting(calibration), self.rows)
+        self.scores = ColumnScores.of(entries.calibrated(calibration), self.rows)
         return calibration
 
     def calibrated_folds(self) -> Iterator[JointModel]:

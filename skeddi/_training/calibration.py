@@ -36,7 +36,7 @@ class HeldOut(NamedTuple):
     truths: list[Tensor]
     n_entries: Tensor  # (columns,)
 
-    def trusting(self, calibration: Calibration) -> "HeldOut":
+    def calibrated(self, calibration: Calibration) -> "HeldOut":
         """With the weights and the spread of this calibration."""
         calibrated = []
         for found in self.distributions:
@@ -107,13 +107,13 @@ def calibrate(
         density_share = _density_share(pairs, n_entries, layout) * in_gaussian
         calibration = replace(calibration, density_share=density_share)
 
-    if pairs := held_out.trusting(calibration).of_columns(layout.ordered):
+    if pairs := held_out.calibrated(calibration).of_columns(layout.ordered):
         usable = layout.ordered[:, None].repeat(1, neutral.log_weights.shape[1])
         usable[:, NETWORKS] = True
         usable[:, GAUSSIAN] &= in_gaussian
         log_weights = weights_of_means(pairs, n_entries, usable)
         calibration = replace(calibration, log_weights=log_weights)
-        pairs = held_out.trusting(calibration).of_columns(layout.ordered)
+        pairs = held_out.calibrated(calibration).of_columns(layout.ordered)
         calibration = replace(calibration, spread=spreads(pairs, n_entries))
     return calibration
 
@@ -153,6 +153,7 @@ def _density_share(pairs: Pairs, n_entries: Tensor, layout: Layout) -> Tensor:
         share = (n_entries * mean + 0.5) / (n_entries + 1)
 
     # Mixing helps one network more than the finished average of them, unless the rows are few.
+    # So a class target's share is lowered, by a power that rises from 1 to 3 with the rows.
     targets = slice(layout.n_columns - layout.n_targets, None)
     power = torch.where(layout.ordered, 1, 1 + 2 * n_entries / (n_entries + 60))
     share[targets] **= power[targets]

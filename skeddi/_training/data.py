@@ -15,6 +15,9 @@ class Data(NamedTuple):
     n_targets: int  # the last columns
     copies: np.ndarray | None = None  # how often each of the table's rows is here, for its weight
     groups: np.ndarray | None = None  # (rows,) those with the same number stay in one fold
+    drawn: np.ndarray | None = (
+        None  # (rows, columns) the entries that were gaps, and have been drawn
+    )
 
     @classmethod
     def of(
@@ -43,6 +46,12 @@ class Data(NamedTuple):
     @property
     def first(self) -> np.ndarray:
         return np.asarray(self.originals == np.arange(len(self.values)))
+
+    @property
+    def undrawn(self) -> np.ndarray:
+        """The rows that are no copies, with the gaps that they came with."""
+        values = self.values if self.drawn is None else np.where(self.drawn, np.nan, self.values)
+        return np.asarray(values[self.first])
 
     @property
     def shape(self) -> tuple[int, list[int], int]:

@@ -15,14 +15,15 @@ FRONTIER_WORK = 10_000_000  # pairs of entries that the search for frontiers may
 MIN_FRONTIER_ROWS = 500  # that it reads, however wide the table is
 
 
-class ExactExperts:
+class TableExperts:
     """Each is fitted on first use.
 
     None draws from the generator of `rows`, so they can be fitted while the networks train.
     """
 
-    def __init__(self, rows: TrainingRows) -> None:
+    def __init__(self, rows: TrainingRows, sums: Sums) -> None:
         self.rows = rows
+        self.sums = sums
         self._seed = rows.generator.initial_seed()
 
     def fit(self) -> object:
@@ -41,17 +42,13 @@ class ExactExperts:
         return EM.of(self.rows, self.support)
 
     @cached_property
-    def sums(self) -> Sums:
-        return Sums.find(self.rows.layout, self.em.z[: None if self.rows.plan.gaussian else 0])
-
-    @cached_property
     def _fitted_gaussians(self) -> list[Gaussian]:
         """Numeric targets are in the first, which is large enough for a long questionnaire."""
         layout = self.rows.layout
         if not self.rows.plan.gaussian:
             return []
         columns = gaussian_columns(layout)
-        columns = columns[~torch.isin(columns, self.sums.targets)]
+        columns = columns[~torch.isin(columns, layout.tensor(self.sums.targets))]
         if not layout.ordered[layout.targets].any():
             return self.em.fit(columns)
         n_targets = int((columns >= layout.targets.start).sum())
@@ -59,13 +56,13 @@ class ExactExperts:
 
     @cached_property
     def gaussians(self) -> list[Gaussian]:
-        return self.sums.joined(self._fitted_gaussians)
+        return self.sums.joined(self._fitted_gaussians, self.rows.layout)
 
     @cached_property
     def fold_gaussians(self) -> list[list[Gaussian]]:
         """For each fold, `gaussians` as they are without those rows."""
-        folds = self.rows.held_out
-        return [self.sums.joined(self.em.without(fold, self._fitted_gaussians)) for fold in folds]
+        by_fold = (self.em.without(fold, self._fitted_gaussians) for fold in self.rows.held_out)
+        return [self.sums.joined(gaussians, self.rows.layout) for gaussians in by_fold]
 
     @cached_property
     def bags(self) -> list[FittedBag]:

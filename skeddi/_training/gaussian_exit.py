@@ -11,7 +11,7 @@ from skeddi._model.layout import Layout
 from skeddi._model.opinions import GAUSSIAN
 from skeddi._model.stack import NO_WEIGHT
 from skeddi._training.calibration import HeldOut, column_totals
-from skeddi._training.experts import ExactExperts
+from skeddi._training.experts import TableExperts
 
 TRIAL_SHARE = 0.4  # of the validated iterations, after which the exit is tried
 MAX_ROWS = 20_000  # whose residuals are examined
@@ -19,7 +19,7 @@ MAX_Z = 5.5  # standard errors, beyond which a pattern in them is no chance
 TAILS = (0.002, 0.005, 0.01, 0.03, 0.1, 0.3)  # shares of a column, in which a jump is looked for
 
 
-def is_worth_trying(experts: ExactExperts) -> bool:
+def is_worth_trying(experts: TableExperts) -> bool:
     """The plan allows it, and one Gaussian model covers the table and leaves plain residuals."""
     rows = experts.rows
     if not rows.plan.gaussian_exit or rows.layout.marginals.point_mass.any():

@@ -16,12 +16,12 @@ from skeddi._model.latent_classes import Bins, LatentClasses, Smoothing
 from skeddi._training.masks import TrainingRows
 
 N_STEPS = 4  # on the rows outside a fold, before one on all rows
-MAX_LEVELS = 32  # of a column, that a class counts: the commonest
 MIN_CLASS_ROWS = 2.5  # distinct ones; a smaller class would give its rows away
 LIGHT_SMOOTHING = Smoothing(prior_rows=0.3, blur=0.0)
 
 # In a bag, which gives the means of numbers
 MAX_ROWS = 8000
+MAX_LEVELS = 32  # of a column, that a class counts: the commonest
 N_MEMBERS = 2  # for each fold
 N_QUANTILES = 4  # at which an ordered column is cut into bins
 CLASS_ROWS = 5  # on average, at the start
@@ -29,7 +29,10 @@ MEMBER_ENTRIES = 250_000  # in one member's tables
 
 
 def bins_of(
-    rows: TrainingRows, columns: Iterable[int], edges_of: Callable[[int], np.ndarray]
+    rows: TrainingRows,
+    columns: Iterable[int],
+    edges_of: Callable[[int], np.ndarray],
+    max_levels: int,
 ) -> Bins:
     """An ordered column is cut at its edges. Each of the commonest levels of another is a bin."""
     layout = rows.layout
@@ -42,8 +45,8 @@ def bins_of(
             high = np.r_[edges, 1e300]
         else:
             common = np.argsort(-marginals.counts[marginals.bins(j)], kind="stable")
-            low = common[:MAX_LEVELS] - 0.5
-            high = common[:MAX_LEVELS] + 0.5
+            low = common[:max_levels] - 0.5
+            high = common[:max_levels] + 0.5
         parts.append(np.c_[np.full(len(low), j), low, high])
     column, low, high = np.vstack(parts).T
     return Bins(*map(layout.tensor, (column.astype(int), low, high)))
@@ -57,7 +60,7 @@ def random_bins(rows: TrainingRows, columns: Iterable[int], generator: torch.Gen
         levels = (np.arange(N_QUANTILES) + offset) / N_QUANTILES
         return _edges(rows.values[:MAX_ROWS, column].cpu().numpy(), levels)
 
-    return bins_of(rows, columns, edges_of)
+    return bins_of(rows, columns, edges_of, MAX_LEVELS)
 
 
 def _edges(x: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -121,6 +124,12 @@ class EM:
         labels = torch.zeros_like(sizes, dtype=torch.long).index_put_((classes,), self.labels[rows])
         counts = self.totals(rows, classes, self.indicators)
         return LatentClasses(sizes, labels, self.bins, counts, self.scaled(smoothing))
+
+    def private(self, rows: Tensor, classes: Tensor, smoothing: Smoothing) -> LatentClasses:
+        """As `counted`. But a label of one or two rows is left to the prior, or they would show."""
+        model = self.counted(rows, classes, smoothing)
+        is_large = self.totals(rows, classes, self.first) >= MIN_CLASS_ROWS
+        return replace(model, counts=model.counts * is_large[:, None])
 
     def _likeliest(self, model: LatentClasses, rows: Tensor, used: Tensor) -> Tensor:
         """The E step, on the `used` bins. Classes are numbered anew, so that none is empty."""

@@ -1,8 +1,8 @@
 """Choose the experts' weights in a logarithmic pool, by its loss on held-out entries.
 
-Every pool is weighed here: those of a table's columns, and that of a selector's target. The weights
-are the posterior's mode. Their prior is a weak Dirichlet distribution, and where several
-columns are weighed together, each one's weights stay near the table's unless it has many entries.
+That serves a table's columns and a selector's targets alike. The weights are the posterior's mode.
+Their prior is a weak Dirichlet distribution. Where several columns are weighed together, each one's
+weights stay near the table's unless it has many entries.
 """
 
 from collections.abc import Callable
@@ -18,8 +18,9 @@ Loss = Callable[[Tensor], Tensor]
 CONCENTRATION = 0.4  # of the Dirichlet prior on the table's weights
 COLUMN_SCALE = 1.2  # the prior's standard deviation of a column's log weight about the table's
 MAX_STEPS = 40
-MIN_WEIGHT = 0.02  # with less, an optional expert is dropped
-MIN_GAIN = 0.001  # in nats an entry: so it is if it clearly earns less
+# An optional expert is dropped if it has under MIN_WEIGHT, or clearly earns under MIN_GAIN.
+MIN_WEIGHT = 0.02
+MIN_GAIN = 0.001  # in nats an entry
 CHANCE_GAIN = 3  # in nats over all entries: what chance may hide of a gain
 
 
