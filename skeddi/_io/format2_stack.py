@@ -30,6 +30,7 @@ def _model(model: State) -> State:
     log_weights = np.column_stack([log_expit(-odds), log_expit(odds), *of_bags])
     return model | {
         "log_weights": log_weights.clip(min=NO_WEIGHT),
+        "normal_share": model["density_share"],
         "spread": _spread(model),
         # The Gaussian model's share is now taken off for each entry, when it is drawn.
         "doubt": model["doubt"] / (1 - model["density_share"] ** 2).clip(min=1e-3),
@@ -68,5 +69,6 @@ def _policy(policy: State, model: State) -> State:
         members.append([name, target, float(share * weights[target, 0]), member])
         weights[target, 0] *= 1 - share
     log_weights = np.where(weights > 0, np.log(weights.clip(min=1e-300)), NO_WEIGHT)
-    calibration = {"log_weights": log_weights, "spread": model["spread"][targets]}
+    calibration = {key: model[key][targets] for key in ("normal_share", "spread")}
+    calibration["log_weights"] = log_weights
     return policy | {"members": members, "calibration": calibration}

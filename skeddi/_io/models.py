@@ -112,7 +112,9 @@ def read_model(state: State, schema: Schema, device: torch.device) -> JointModel
 def _read_calibration(state: State, layout: Layout) -> Calibration:
     n = layout.n_columns
     parts = {"log_weights": array(state, "log_weights", (n, OTHERS.start + len(state["bags"])))}
-    parts |= {key: array(state, key, (n,)) for key in ("density_share", "spread", "doubt")}
+    parts |= {
+        key: array(state, key, (n,)) for key in ("density_share", "normal_share", "spread", "doubt")
+    }
     parts |= {key: array(state, key, (n,), "i") for key in ("draw_position", "score_group")}
     require(sorted(parts["draw_position"]) == list(range(n)), "the order of draws")
     require((parts["spread"] > 0).all(), "the spread")
@@ -165,9 +167,10 @@ def _read_ensemble(state: State, model: JointModel) -> Ensemble:
     require(0 <= (shrinkage := float(state["shrinkage"])) < 1, "the shrinkage")
     if calibration := state["calibration"]:
         log_weights = array(calibration, "log_weights", (layout.n_targets, len(model.expert_names)))
+        normal_share = array(calibration, "normal_share", (layout.n_targets,))
         spread = array(calibration, "spread", (layout.n_targets,))
         require((spread > 0).all(), "a target's spread")
-        calibration = TargetCalibration(layout.tensor(log_weights), layout.tensor(spread))
+        calibration = TargetCalibration(*map(layout.tensor, (log_weights, normal_share, spread)))
     networks = NetworkPredictor(model.network, model)
     is_exact = bool(state["exact_look_ahead"])
     ensemble = Ensemble(networks, members, class_bins, shrinkage, calibration, is_exact)

@@ -19,7 +19,8 @@ class Calibration:
     """Tensors are (columns,) unless marked. The names of the fields are stored."""
 
     log_weights: Tensor  # (columns, experts) in the stack's mean
-    density_share: Tensor  # the Gaussian model's weight in the stack's shape
+    density_share: Tensor  # the Gaussian model's weight in a mixture with the networks
+    normal_share: Tensor  # the normal's weight in the stack's shape
     spread: Tensor  # the factor on the standard deviation
     draw_position: Tensor  # the last is drawn first
     score_group: Tensor  # those of a group are hidden together in a score
@@ -40,6 +41,7 @@ class Calibration:
         return cls(
             log_weights=log_weights,
             density_share=zeros,
+            normal_share=zeros,
             spread=zeros + 1,
             draw_position=layout.tensor(position),
             score_group=layout.tensor(group),

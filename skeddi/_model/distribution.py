@@ -156,10 +156,13 @@ class PredictiveDistribution(PerGap):
             return self._inside(chosen.to(level.dtype))
         return self._inside(self._mixture.draw(component, level))
 
+    def log_densities(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the histogram alone, and of the normal alone."""
+        normal = torch.distributions.Normal(self._pooled_mean, self._normal_deviation, False)
+        return self.gaps.log_density(self.histogram, x - self.gaps.jump), normal.log_prob(x)
+
     def log_density(self, x: Tensor) -> Tensor:
         """Before bounds and rules. At a point mass or a level it is a log probability."""
-        gaps = self.gaps
-        of_histogram = gaps.log_density(self.histogram, x - gaps.jump)
-        normal = torch.distributions.Normal(self._pooled_mean, self._normal_deviation, False)
-        weight = self.stack.normal.weight * gaps.smooth
-        return torch.logaddexp(of_histogram + (-weight).log1p(), normal.log_prob(x) + weight.log())
+        of_histogram, of_normal = self.log_densities(x)
+        weight = self.stack.normal.weight * self.gaps.smooth
+        return torch.logaddexp(of_histogram + (-weight).log1p(), of_normal + weight.log())

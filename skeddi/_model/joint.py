@@ -135,9 +135,8 @@ class JointModel:
         if self.support.trend_scale:
             mean = self._held_in(mean, variance, z, gaps)
         opinions = Opinions(gaps, network_bins, mean, variance, *bags.unbind(2))
-        stack = Stack(
-            opinions, calibration.log_weights[columns], calibration.density_share[columns]
-        )
+        shares = calibration.density_share[columns], calibration.normal_share[columns]
+        stack = Stack(opinions, calibration.log_weights[columns], *shares)
         return PredictiveDistribution(stack, calibration.spread[columns])
 
     def _held_in(self, mean: Tensor, variance: Tensor, z: Tensor, gaps: Gaps) -> Tensor:

@@ -7,10 +7,10 @@ and Zidek, 1986). For a number, each gives a mean and a variance, and the pool o
 
 so an expert counts for more in the rows where it is sure. Held-out entries choose the weights w.
 
-A normal is the wrong shape for a skewed column, or one with several peaks. So the *shape* is a
-mixture of the networks' histogram and the Gaussian model's normal. That takes one more weight,
-`density_share`, since an expert can have the better mean and yet the worse shape.
-`distribution.py` puts the shape at the pooled mean.
+A normal is the wrong shape for a skewed column, or one with several peaks, and a histogram cannot
+be narrower than its bins. So the *shape* is a mixture of the networks' histogram and the pool's
+normal, with the weight `normal_share` on that. `distribution.py` puts it at the pooled mean. A
+column with point masses has no normal: the Gaussian model is mixed into its histogram.
 
 Where no training row was like this one, the weights that held-out entries chose say little. There
 the variance of every expert but the Gaussian model grows with the distance, so that it takes over.
@@ -35,7 +35,7 @@ NETWORK_DRIFT = 0.4  # the networks', in z-scores
 SLOPE_DRIFT = 0.2  # the Gaussian model's, in its own standard deviations
 BEND = 0.3  # that of any straight line, in z-scores
 RANGE_SPANS = 2  # the spans that one z-score beyond the observed range counts for
-# Between these weights in the shape, the Gaussian model earns trust beyond the rows.
+# Between these values of `density_share`, the Gaussian model earns trust beyond the rows.
 POOR_FIT = 0.6
 GOOD_FIT = 0.8
 EXACT = 1e-6  # the least variance, in z-scores: it covers the rounding in an exact relation
@@ -60,7 +60,8 @@ class Stack(PerGap):
 
     opinions: Opinions
     log_weights: Tensor  # (gaps, experts) log w, up to a constant for each gap
-    density_share: Tensor  # the Gaussian model's weight in the shape, on held-out entries
+    density_share: Tensor  # the Gaussian model's weight in a mixture with the networks: its fit
+    normal_share: Tensor  # the normal's weight in the shape of a smooth column
 
     @property
     def gaps(self) -> Gaps:
@@ -131,27 +132,23 @@ class Stack(PerGap):
 
     # The shape
 
-    @cached_property
-    def gaussian_share(self) -> Tensor:
-        """`density_share`, or more where the known entries all but fix the value.
+    def _raised(self, share: Tensor) -> Tensor:
+        """A weight against the networks, or more where the known entries all but fix the value.
 
         The networks learn a target mostly from few entries, so there a good Gaussian leads sooner.
         """
         opinions = self.opinions
         is_target = self.gaps.geometry.is_target[self.gaps.slots]
         small_variance = (self.density_share * is_target / 2).clamp(min=NEARLY_EXACT)
-        lead = (
-            opinions.network_variance.minimum(small_variance) / opinions.gaussian_variance
-        ).log()
-        lead = STEEPNESS * self.gaps.support.trend_scale * lead
-        raised = (self.density_share.logit() + lead).sigmoid()
-        return torch.where(lead > 0, raised, self.density_share)
+        lead = opinions.network_variance.minimum(small_variance) / opinions.gaussian_variance
+        lead = STEEPNESS * self.gaps.support.trend_scale * lead.log()
+        return torch.where(lead > 0, (share.logit() + lead).sigmoid(), share)
 
     @cached_property
     def histogram(self) -> Tensor:
         """(gaps, bins) probabilities. In a column with point masses, both experts are in them."""
         p = self.opinions.network_bins
-        share = self.gaussian_share * ~self.gaps.smooth
+        share = self._raised(self.density_share) * ~self.gaps.smooth
         if share.any():
             p = p.lerp(self.opinions.gaussian_bins(), share[:, None])
         p = p * self.gaps.geometry.real[self.gaps.slots]
@@ -159,19 +156,22 @@ class Stack(PerGap):
 
     @cached_property
     def normal(self) -> Normal:
-        """The Gaussian model's part in a smooth column.
+        """Its variance is the geometric mean of the experts', at their shares of the mean.
 
-        Away from the training rows it takes over from the histogram. A trend may
-        bend out there, the more so in a column that the Gaussian model fits badly.
+        Away from the training rows it is the Gaussian model's, and takes over from the histogram.
+        A trend may bend out there, the more so in a column that the Gaussian model fits badly.
         """
         gaps = self.gaps
-        variance = self._gaussian_variance + EXACT * gaps.support.trend_scale
+        variance = (self.shares * self.opinions.variances.log()).sum(1).exp()
+        variance = variance.lerp(self._gaussian_variance, self._novelty)
+        variance = variance + EXACT * gaps.support.trend_scale
         past_the_range = gaps.past_the_range(self.mean)
         bending = (BEND * gaps.beyond).square() + (RANGE_SPANS * BEND * past_the_range).square()
         misfit = (2.5 - 2 * self.density_share).clamp(max=1)  # 1 up to a share of 0.75, then to 0.5
         variance = variance + bending * misfit.square()
         takeover = self._novelty * self._leaving(self.mean, variance.sqrt())
-        weight = (self.gaussian_share * gaps.smooth).lerp(torch.ones_like(takeover), takeover)
+        weight = self._raised(self.normal_share) * gaps.smooth
+        weight = weight.lerp(torch.ones_like(takeover), takeover)
         return Normal(variance, weight)
 
     def _leaving(self, mean: Tensor, deviation: Tensor) -> Tensor:

@@ -42,7 +42,8 @@ class TargetCalibration(NamedTuple):
     """For numeric targets, what takes the place of the table's `Calibration` once members join."""
 
     log_weights: Tensor  # (targets, the model's experts)
-    spread: Tensor  # (targets,)
+    normal_share: Tensor  # (targets,)
+    spread: Tensor
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,9 @@ class Ensemble(TargetPredictor):
                 means = [m.predictor.predict_mean(values) for m in self._members_of(target)]
                 weights = values.new_tensor([*self.weights(target).values()])
                 log_weights = weights.log().clamp(min=NO_WEIGHT).expand(len(values), -1)
-                found = joined(found, means).with_weights(log_weights=log_weights)
+                normal_share = self.calibration.normal_share[target].expand(len(values))
+                found = joined(found, means)
+                found = found.with_weights(log_weights=log_weights, normal_share=normal_share)
                 found = replace(found, spread=self.calibration.spread[target].expand(len(values)))
             yield found
 

@@ -25,7 +25,7 @@ from skeddi._predictors.ensemble import (
 )
 from skeddi._predictors.network import NetworkPredictor
 from skeddi._training.base import Run
-from skeddi._training.calibration import Pairs, spreads, weights_of_means
+from skeddi._training.calibration import Pairs, fit_shapes, weights_of_means
 from skeddi._training.weighing import fit_weights, log_loss
 
 MAX_ENTRIES = 2_000_000  # in all the examples
@@ -161,10 +161,12 @@ class Trials:
         weighed = [
             (found.with_weights(log_weights=log_weights[found.columns]), x) for found, x in pairs
         ]
-        spread = spreads(weighed, n_entries)[layout.targets]
+        shapes = fit_shapes(weighed, n_entries, usable[:, GAUSSIAN])
         log_weights = log_weights[layout.targets]
         of_members = [log_weights[m.target, n_own + names.index(m.name)] for m in fitted]
-        calibration = TargetCalibration(log_weights[:, :n_own], spread)
+        calibration = TargetCalibration(
+            log_weights[:, :n_own], *(part[layout.targets] for part in shapes)
+        )
         return replace(ensemble, members=_kept(fitted, of_members), calibration=calibration)
 
     def _opinions_of_numbers(self, fitted: list[FittedMember], names: list[str]) -> Pairs:

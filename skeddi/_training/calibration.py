@@ -24,6 +24,7 @@ MAX_SCORED_LEVELS = 200
 CALIBRATION_ENTRIES = 60_000  # held out and scored; thrice that in a table without targets
 COVERAGE = 0.9  # of the intervals by which the spread is set
 SPREAD_ERROR = 0.885  # the standard error of its logarithm, times the root of the entries
+CHANCE_ERRORS = 1.25  # within so many standard errors of 1, a spread is left at 1
 MAX_SPREAD = 3
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over (0, 1)
 
@@ -44,6 +45,7 @@ class HeldOut(NamedTuple):
             weighed = found.with_weights(
                 log_weights=calibration.log_weights[columns],
                 density_share=calibration.density_share[columns],
+                normal_share=calibration.normal_share[columns],
             )
             calibrated.append(replace(weighed, spread=calibration.spread[columns]))
         return self._replace(distributions=calibrated)
@@ -114,7 +116,8 @@ def calibrate(
         log_weights = weights_of_means(pairs, n_entries, usable)
         calibration = replace(calibration, log_weights=log_weights)
         pairs = held_out.calibrated(calibration).of_columns(layout.ordered)
-        calibration = replace(calibration, spread=spreads(pairs, n_entries))
+        normal_share, spread = fit_shapes(pairs, n_entries, calibration.density_share > 0)
+        calibration = replace(calibration, normal_share=normal_share, spread=spread)
     return calibration
 
 
@@ -140,17 +143,37 @@ def weights_of_means(pairs: Pairs, n_entries: Tensor, usable: Tensor) -> Tensor:
     return fit_weights(loss, _n_distinct(columns, n_entries), usable, OTHERS.start)
 
 
-def _density_share(pairs: Pairs, n_entries: Tensor, layout: Layout) -> Tensor:
-    """(columns,) the Gaussian model's weight in its mixture with the networks, by EM."""
-    columns = _columns(pairs)
+def _mixture_weights(
+    log_densities: list[tuple[Tensor, Tensor]], columns: Tensor, n_entries: Tensor
+) -> Tensor:
+    """(columns,) the weight of the second of two components, by EM under Jeffreys's prior."""
     n_scored = columns.bincount(minlength=len(n_entries)).clamp(min=1)
     n_entries = _n_distinct(columns, n_entries)
-    log_ratio = -torch.cat([torch.sub(*found.opinions.log_densities(x)) for found, x in pairs])
+    log_ratio = torch.cat([second - first for first, second in log_densities])
     share = torch.full_like(n_entries, 0.5)
     for _ in range(30):
         responsibility = (log_ratio + share.logit()[columns]).sigmoid()
         mean = column_totals(responsibility, columns, n_entries) / n_scored
         share = (n_entries * mean + 0.5) / (n_entries + 1)
+    return share
+
+
+def fit_shapes(pairs: Pairs, n_entries: Tensor, has_normal: Tensor) -> tuple[Tensor, Tensor]:
+    """(columns,) `normal_share` and `spread`, once the entries have the weights of their means."""
+    log_densities = [found.log_densities(x) for found, x in pairs]
+    normal_share = _mixture_weights(log_densities, _columns(pairs), n_entries) * has_normal
+    mixed = [
+        (found.with_weights(normal_share=normal_share[found.columns]), x) for found, x in pairs
+    ]
+    return normal_share, _spreads(mixed, n_entries)
+
+
+def _density_share(pairs: Pairs, n_entries: Tensor, layout: Layout) -> Tensor:
+    """(columns,) the Gaussian model's weight in its mixture with the networks."""
+    columns = _columns(pairs)
+    log_densities = [found.opinions.log_densities(x) for found, x in pairs]
+    share = _mixture_weights(log_densities, columns, n_entries)
+    n_entries = _n_distinct(columns, n_entries)
 
     # Mixing helps one network more than the finished average of them, unless the rows are few.
     # So a class target's share is lowered, by a power that rises from 1 to 3 with the rows.
@@ -160,12 +183,12 @@ def _density_share(pairs: Pairs, n_entries: Tensor, layout: Layout) -> Tensor:
     return share
 
 
-def spreads(pairs: Pairs, n_entries: Tensor) -> Tensor:
+def _spreads(pairs: Pairs, n_entries: Tensor) -> Tensor:
     """(columns,) the factor on the standard deviation under which intervals cover as they should.
 
     A true value's place in its distribution is read as a normal score. The factor is the scores'
-    spread, moved towards 1 by its standard error. An entry that the others fix is always covered,
-    and does not count, since that must not narrow the other intervals.
+    spread, shrunk towards 1 by the non-negative garrote (Breiman, 1995). An entry that the others
+    fix is always covered, and does not count, since that must not narrow the other intervals.
     """
     scores = torch.cat([_normal_scores(found, x) for found, x in pairs]).abs()
     is_free = torch.cat([found.opinions.gaussian_variance for found, _ in pairs]) > 100 * EXACT
@@ -178,7 +201,7 @@ def spreads(pairs: Pairs, n_entries: Tensor) -> Tensor:
         if len(own):
             log_spread[column] = (own.quantile(COVERAGE) / expected).log()
     error = SPREAD_ERROR / _n_distinct(columns, n_entries).clamp(min=1e-9).sqrt()
-    log_spread -= log_spread.clamp(-error, error)
+    log_spread *= (1 - (CHANCE_ERRORS * error / log_spread).square()).clamp(min=0)
     return log_spread.exp().clamp(1 / MAX_SPREAD, MAX_SPREAD)
 
 
