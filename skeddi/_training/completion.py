@@ -11,8 +11,14 @@ from skeddi._model.joint import JointModel
 
 
 def drawn(model: JointModel, values: np.ndarray, generator: torch.Generator) -> np.ndarray:
-    """The rows completed once, each by one of the networks, and for speed by no mixture."""
+    """The rows completed once, each by one of the networks, and for speed by no mixture.
+
+    Such rows are often empty. The normal's weight was fitted on nearly whole ones, and would blur a
+    column with several peaks, so here it has only the weight that the Gaussian model has earned.
+    """
     model = model.without_bags
+    calibration = replace(model.calibration, normal_share=model.calibration.density_share)
+    model = replace(model, calibration=calibration)
     completed = values.copy()
     n_networks = len(model.network)
     draw = partial(sampling.draw, generator=generator)
