@@ -106,6 +106,8 @@ def report_interviews(out: Path) -> str:
     for name, lines in frame(out, "interviews").groupby("table", sort=False):
         peer = lines[lines["method"] == "peer"].iloc[0]
         ours = lines[lines["method"] == "skeddi"].sort_values("seed")
+        if ours.empty:
+            continue
         loss = np.array(ours["loss"].tolist())
         static = np.array(ours["static_loss"].tolist())
         if name in INVENTORIES:

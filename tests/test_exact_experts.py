@@ -182,6 +182,18 @@ def test_forty_classes_are_predicted_as_well_as_by_naive_bayes():
     assert adaptive > 1.1 * selector.set_params(strategy="static").score(new, truth)
 
 
+@pytest.mark.parametrize("rule", [{"mean_budget": 8}, {"error_costs": 40}])
+def test_a_row_that_could_be_any_of_many_classes_has_much_at_stake(rule):
+    chances = 0.8 * (np.random.default_rng(9).random((60, 80)) < 0.05) + 0.005
+    y = np.arange(3000) % 60
+    X = np.random.default_rng(0).random((3000, 80)) < chances[y]
+    found = quick_selector(**rule).fit(X[:2700], y[:2700]).acquire(X[2700:])
+    if "mean_budget" in rule:
+        assert found.cost.mean() == pytest.approx(8, rel=0.15)
+    else:
+        assert 40 * (found.predict() != y[2700:]).mean() + found.cost.mean() < 0.9 * 40 * 59 / 60
+
+
 def test_a_table_with_too_many_bins_keeps_the_columns_that_tell(monkeypatch):
     monkeypatch.setattr(latent_classes, "MAX_BINS", 30)
     X = np.random.default_rng(0).normal(size=(300, 12))

@@ -107,7 +107,7 @@ def test_error_costs_decide_what_is_asked_and_concluded(selector):
 @pytest.mark.parametrize(
     "rules",
     [
-        {"mean_budget": 1.5},
+        {"mean_budget": 1.1},
         {"mean_budget": 0},
         {"mean_budget": 2, "costs": dict.fromkeys(X.columns[:5], 1) | {"blood": 500}},
         {"mean_budget": 1, "budget": 2, "error_costs": {"ill": 900, "well": 300}},

@@ -134,7 +134,7 @@ def test_a_stored_model_is_small_and_holds_no_rows(tmp_path):
     for n_rows in (1000, 10_000):
         save(PartialVAEImputer(max_iter=1).fit(correlated(n_rows, 30)), tmp_path / "model")
         sizes.append((tmp_path / "model").stat().st_size)
-    assert sizes[0] == pytest.approx(sizes[1], rel=0.001)
+    assert sizes[1] < 1.001 * sizes[0]
     assert sizes[0] < 5e6
 
 

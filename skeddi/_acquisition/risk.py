@@ -65,10 +65,19 @@ class ClassRisk(Risk):
         return np.asarray((p @ self.costs).min(-1))
 
     def _regrets(self, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(..., rivals): what the best decision expects to lose to a rival, and the reverse."""
+        """(..., rivals): what the best decision expects to lose to a rival, and the reverse.
+
+        The last rival also stands for those behind it, as far as they are as likely. Otherwise a
+        row that could be any of 90 classes would seem to have little at stake.
+        """
         order = np.argsort(p @ self.costs, -1, kind="stable")
         lost = self.costs.T[order[..., :1]] - self.costs.T[order[..., 1 : 1 + MAX_RIVALS]]
         own, rivals = ((p[..., None, :] * d.clip(min=0)).sum(-1) + TINY for d in (lost, -lost))
+        if self.n_classes > 1 + MAX_RIVALS:
+            last = np.take_along_axis(p, order[..., MAX_RIVALS:], -1) + TINY
+            n_alike = np.square(np.minimum(last / last[..., :1], 1)).sum(-1)
+            own[..., -1] *= n_alike
+            rivals[..., -1] *= n_alike
         return own, rivals
 
     def uncertainty(self, p: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from skeddi._predictors.wrapped import WrappedPredictor
 from skeddi._select import settings
 from skeddi._select.fitted import FittedSelector
 from skeddi._select.problem import Problem, read_problem
-from skeddi._select.rehearsal import Rehearsal
+from skeddi._select.rehearsal import Rehearsal, share_for_targets
 from skeddi._select.settings import Params
 from skeddi._select.training import Trained, train_for_frozen, train_with_imputer
 from skeddi._table.containers import Table
@@ -25,7 +25,6 @@ from skeddi._utils.devices import default_torch
 REHEARSAL_ROWS = 2000  # on which spending is measured
 MIN_REHEARSAL_ROWS = 100
 WIDE_TABLE = 200  # features; with more, the rehearsal has fewer rows in proportion
-MANY_TARGETS = 4  # likewise
 
 
 @default_torch()
@@ -99,7 +98,7 @@ def _features_once(problem: Problem, rows: np.ndarray) -> np.ndarray:
 def _rehearsal_rows(features: np.ndarray, plan: TrainingPlan, problem: Problem) -> np.ndarray:
     n_rows, n_features = features.shape
     share = plan.compute_fraction * min(
-        1, WIDE_TABLE / n_features, MANY_TARGETS / problem.n_targets
+        1, WIDE_TABLE / n_features, share_for_targets(problem.n_targets)
     )
     n_chosen = max(MIN_REHEARSAL_ROWS, round(REHEARSAL_ROWS * share))
     order = torch.randperm(n_rows, generator=torch.Generator().manual_seed(0)).numpy()

@@ -25,11 +25,17 @@ from skeddi._utils.state import State, array, as_state, require
 
 PLAIN_QUESTIONS = 12  # the mean number up to which `curve` is exact
 TOLERANCE = 0.07  # the share by which spending may miss `mean_budget`
+MANY_TARGETS = 4
 N_DRAWN, N_SLOW = 2000, 400  # rows; the latter where each step looks ahead
 _SETTINGS = [  # the parameters on which spending depends
     *("budget", "mean_budget", "min_gain", "confidence", "max_std", "error_costs"),
     *("requires", "strategy", "gain_head"),
 ]
+
+
+def share_for_targets(n_targets: int) -> float:
+    """Of the usual rows. Each target takes its own time, and spending varies less with many."""
+    return float(np.clip(MANY_TARGETS / n_targets, 0.1, 1))
 
 
 def _key(rules: Rules, *without: str) -> str:
@@ -118,6 +124,7 @@ class Rehearsal:
     @default_torch()
     def drawn_rows(self, model: JointModel, rules: Rules, n_rows: int = N_DRAWN) -> np.ndarray:
         generator, layout = torch.Generator().manual_seed(rules.policy.seed), model.layout
+        n_rows = round(n_rows * share_for_targets(layout.n_targets))
         rows = drawn(model, np.full((n_rows, layout.n_columns), np.nan), generator)
         rows = rows[:, : layout.targets.start]
         chance = torch.rand(rows.shape, generator=generator, dtype=torch.float64).numpy()
