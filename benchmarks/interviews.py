@@ -92,6 +92,13 @@ def _skeddi(run: Run, table: Table, seed: int) -> dict[str, Any]:
     return found
 
 
+def _informative(table: Table, seed: int) -> dict[str, Any]:
+    """The test rows lack answers for the same reasons as the training rows, so this is fair too."""
+    X, _, y, _ = parts(table)
+    selector = EDDISelector(budget=BUDGETS[table.name], informative_gaps=True, random_state=seed)
+    return staged_scores(selector.fit(X, y), table)
+
+
 def run_interviews(run: Run) -> None:
     results = Results(run, "interviews")
     for seed in range(N_SEEDS):
@@ -99,6 +106,9 @@ def run_interviews(run: Run) -> None:
             results.measure(partial(_peer, table), table=table.name, method="peer")
             measure = partial(_skeddi, run, table, seed)
             results.measure(measure, table=table.name, method="skeddi", seed=seed)
+            if table.X.isna().any(axis=None):
+                measure = partial(_informative, table, seed)
+                results.measure(measure, table=table.name, method="informative", seed=seed)
 
 
 def report_interviews(out: Path) -> str:
@@ -120,12 +130,14 @@ def report_interviews(out: Path) -> str:
                     "adaptive / fixed form": loss[:, steps].mean() / form,
                 }
         else:
+            informative = lines.loc[lines["method"] == "informative", "loss"]
             classes[name] = {
                 "naive Bayes": np.mean(peer["loss"]),
                 "GDFS": GDFS.get(name, np.nan),
                 "static": static.mean(),
                 "adaptive": loss.mean(),
                 "its worst seed": loss.mean(1).max(),
+                "`informative_gaps=True`": informative.map(np.mean).mean(),
                 "accuracy": 1 - np.mean(ours["error"].tolist()),
                 "naive Bayes's accuracy": 1 - np.mean(peer["error"]),
             }
