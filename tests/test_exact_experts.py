@@ -57,7 +57,9 @@ def test_latent_classes_look_ahead_as_a_sum_over_all_rows_does(class_rows, monke
     joint = np.einsum("k,ka,kb,kc,ky->abcy", classes.sizes, smoker, pain, fever, labels)[1]
     joint /= joint.sum()
     values = torch.tensor([[1, NAN, NAN, NAN]]).double()
-    np.testing.assert_allclose(expert.predict_proba(values)[0][0], joint.sum((0, 1)))
+    prior = classes.sizes.numpy() @ labels / float(classes.sizes.sum())
+    expected = 0.99 * joint.sum((0, 1)) + 0.01 * prior
+    np.testing.assert_allclose(expert.predict_proba(values)[0][0], expected)
 
     tables = joint.sum(1), joint.sum(0)
     independent = (np.outer(table.sum(1), table.sum(0)) for table in tables)

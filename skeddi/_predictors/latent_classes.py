@@ -42,6 +42,10 @@ MAX_ROWS = 20_000
 TRIAL_ROWS = 250  # of each fold
 TRIAL_STEPS = 16
 
+# The share of a prediction that is left to the labels' prior. Answers that repeat one another count
+# as independent, so the classes alone can be sure enough of a wrong label to overrule all others.
+UNEXPLAINED = 0.01  # part of the stored format
+
 ENTROPY_WORK = 40  # multiplications that a term of an entropy costs
 MIN_PROBABILITY = 1e-12
 CHUNK_FLOATS = 500_000
@@ -89,7 +93,8 @@ class LatentClassExpert(Member, ExactExpert):
     def predict_proba(self, values: Tensor) -> list[Tensor]:
         chunks = values.split(max(1, CHUNK_FLOATS // len(self.classes.sizes)))
         p = torch.cat([self._by_label(self.classes.posterior(chunk)) for chunk in chunks])
-        return [p.clamp(min=MIN_PROBABILITY)]
+        prior = self._by_label(self.classes.sizes[None] / self.classes.sizes.sum())
+        return [p.lerp(prior, UNEXPLAINED).clamp(min=MIN_PROBABILITY)]
 
     def _by_label(self, posterior: Tensor) -> Tensor:
         zeros = posterior.new_zeros(len(posterior), self._n_labels)
