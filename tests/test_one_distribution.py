@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import entr, softmax
 
-from skeddi import EDDISelector
+from skeddi import EDDISelector, PartialVAEImputer
 from skeddi._acquisition.beliefs import beliefs_at
 from skeddi._acquisition.look_ahead import look_ahead
 from skeddi._acquisition.shortlist import Shortlist
@@ -47,8 +47,8 @@ def one_gap_a_row(seed):
     return np.where(np.eye(5, dtype=bool), np.nan, towns(5, seed))
 
 
-def draws_of(rows):
-    tables = imputer().sample(np.tile(rows, (N_DRAWS // 10, 1)), 10, random_state=0)
+def draws_of(fitted, rows):
+    tables = fitted.sample(np.tile(rows, (N_DRAWS // 10, 1)), 10, random_state=0)
     return np.reshape(tables, (N_DRAWS, *rows.shape))
 
 
@@ -57,7 +57,7 @@ def draws_of(rows):
 def test_draws_average_to_the_fill_and_their_quantiles_are_the_intervals(seed):
     rows = one_gap_a_row(seed)
     gaps = np.isnan(rows)
-    draws = draws_of(rows)[:, gaps]
+    draws = draws_of(imputer(), rows)[:, gaps]
     fills = imputer().transform(rows)[gaps]
     assert (abs(draws.mean(0) - fills) <= 0.12 * draws.std(0) + 1e-3).all()
     lower, upper = (end[gaps] for end in imputer().impute_interval(rows, 0.8))
@@ -68,11 +68,14 @@ def test_draws_average_to_the_fill_and_their_quantiles_are_the_intervals(seed):
         assert (holds_level | (end == fills)).all()
 
 
+@pytest.mark.slow
 def test_draws_of_several_gaps_average_to_the_fills():
+    """One gap is drawn given another, so this needs networks whose conditionals fit together."""
+    fitted = PartialVAEImputer(random_state=0).fit(towns(600, 0))
     rows = hide(towns(12, 1), 0.35)
     gaps = np.isnan(rows)
-    draws = draws_of(rows)[:, gaps]
-    assert np.mean(abs(draws.mean(0) - imputer().transform(rows)[gaps]) / draws.std(0)) < 0.08
+    draws = draws_of(fitted, rows)[:, gaps]
+    assert np.mean(abs(draws.mean(0) - fitted.transform(rows)[gaps]) / draws.std(0)) < 0.08
 
 
 @few
@@ -172,7 +175,14 @@ def test_a_regression_stops_after_the_one_answer_that_settles_it(shape):
     y = shape(X[:, 0]) / shape(X[:, 0]).std() + 0.05 * np.random.default_rng(1).normal(size=2000)
     selector = EDDISelector(task="regression", error_costs=300, random_state=0)
     found = selector.fit(X[:1500], y[:1500]).acquire(X[1500:])
-    assert found.cost.mean() < 1.05
+    assert (found.cost == 1).mean() > 0.95  # a row on the edge of a step is not settled
     lines = found.summary()
     error = np.square(lines["prediction"] - y[1500:]).mean()
     assert error < np.square(lines["std"]).mean() < 0.02
+
+
+def test_a_steep_end_of_a_curve_is_no_jump():
+    x = np.random.default_rng(0).uniform(-3, 3, size=(1500, 2))
+    table = np.c_[x, x[:, 0] ** 2 + 0.1 * np.random.default_rng(1).normal(size=1500)]
+    imputer = quick_imputer(max_iter=12).fit(table)
+    assert imputer.transform([[2.9, 0, np.nan], [-2.9, 0, np.nan]])[:, 2].max() < 2.9**2 + 0.5

@@ -27,7 +27,8 @@ def with_jumps(model: JointModel, rows: TrainingRows) -> JointModel:
     if len(values) < MIN_ROWS or not smooth.any():
         return model
     n_masks = min(N_MASKS, MAX_ENTRIES // values.numel())
-    errors = _errors(model.without_bags, values, smooth, n_masks, rows)
+    turn = (rows.uniform(*values.shape) * N_MASKS).long()  # the mask that hides each entry
+    errors = _errors(model.without_bags, values, smooth, n_masks, turn)
     z = layout.standardise(values)
     jumps = model.jumps
     best = torch.full_like(layout.center, MIN_Z)
@@ -35,7 +36,10 @@ def with_jumps(model: JointModel, rows: TrainingRows) -> JointModel:
     for k in can_cause.nonzero()[:, 0]:
         for side in (1, -1):
             x, order = (side * z[:, k]).nan_to_num(-torch.inf).topk(int(TAIL * len(z)) + 1)
-            total, squares, variance, count = errors[:, order[:-1]].cumsum(1)
+            # Where the cause was hidden too, an error shows only that it matters, and no jump.
+            tail = order[:-1]
+            cause_is_shown = turn[tail] != turn[tail, k, None]
+            total, squares, variance, count = (errors[:, tail] * cause_is_shown).cumsum(1)
             score = (total.abs() / squares.maximum(variance).sqrt()).nan_to_num()
             score *= (2 * total.square() > count * variance) & (
                 (x[:-1] > x[1:]) & x[1:].isfinite()
@@ -53,11 +57,10 @@ def with_jumps(model: JointModel, rows: TrainingRows) -> JointModel:
 
 @torch.no_grad()
 def _errors(
-    model: JointModel, values: Tensor, smooth: Tensor, n_masks: int, rows: TrainingRows
+    model: JointModel, values: Tensor, smooth: Tensor, n_masks: int, turn: Tensor
 ) -> Tensor:
     """(4, rows, columns) for hidden entries: the error, its square, its expected square, and 1."""
     found = values.new_zeros(4, *values.shape)
-    turn = (rows.uniform(*values.shape) * N_MASKS).long()
     for mask in range(n_masks):
         for part in torch.arange(len(values), device=values.device).split(model.network.chunk_rows):
             hidden = (turn[part] == mask) & ~values[part].isnan()
