@@ -100,6 +100,7 @@ def test_the_rarer_levels_of_a_column_count_as_the_commoner_do():
 
 def test_gaussian_gains_are_the_mutual_information_of_all_the_targets(monkeypatch):
     monkeypatch.setattr(gaussian, "EVENING", 0)
+    monkeypatch.setattr(gaussian, "DECORRELATION", 0)
     root = np.random.default_rng(0).normal(size=(7, 12))
     covariance = root @ root.T
     joint = Gaussian(torch.arange(7), torch.zeros(7).double(), torch.tensor(covariance), 1, 1)

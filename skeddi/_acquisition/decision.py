@@ -223,10 +223,11 @@ def _break_even(
 def _saved_by_skipping(
     targets: list[_Evidence], follow_ups: FollowUps, follow_up_prices: np.ndarray
 ) -> np.ndarray:
-    """(rows, listed): max over f of [S(p, f) - c(f)]."""
+    """(rows, listed): max over f of [S(p, f) - c(f)], with f as strong as it is after asking."""
     net = -follow_up_prices  # (rows, listed, follow-ups)
     for target in targets:
-        net = net + target.risk.saving(target.prior, follow_ups.strengths(target.strength))
+        strengths = OVERLAP * follow_ups.strengths(target.strength)
+        net = net + target.risk.saving(target.prior, strengths)
     return np.asarray(net.max(2))
 
 

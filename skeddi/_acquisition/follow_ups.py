@@ -91,5 +91,5 @@ def _by_follow_up(in_turn: np.ndarray, alone: np.ndarray) -> np.ndarray:
 
     From (rows, listed, later) to (rows, listed, follow-ups).
     """
-    nothing = np.zeros_like(alone[..., :1])
+    nothing = np.zeros((*alone.shape[:2], 1))
     return np.concatenate([nothing, in_turn.cumsum(2), alone], 2)

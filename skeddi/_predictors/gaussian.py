@@ -22,9 +22,10 @@ from skeddi._predictors.base import ExactExpert, Outcomes
 
 # They are part of the stored format.
 RESOLUTION = 1e-4  # a variance that is added to each target's, so that no gain is infinite
-# C is moved this far towards the mean variance on its diagonal. Otherwise a scale's last item would
-# be worth any price, since it makes that scale exact. It changes nothing for one target.
-EVENING = 0.2
+# Plain information would value a scale's last items most, since they make that scale exact, though
+# other scales are far less certain. So C is evened out first. That changes nothing for one target.
+EVENING = 0.5  # the share of the way by which each target's variance is raised to the largest
+DECORRELATION = 0.1  # the share by which their correlations are lowered
 
 MIN_VARIANCE = 1e-9
 ENTRY_WORK = 1000  # multiplications that take as long as one covariance of a target and a feature
@@ -88,10 +89,7 @@ class GaussianExpert(ExactExpert):
     def gains(self, values: Tensor, questions: Sequence[np.ndarray]) -> Tensor:
         patterns, pattern = _patterns(values)
         _, covariance, steps = self.steps(patterns, questions)
-        variances = covariance.diagonal(dim1=1, dim2=2)
-        added = EVENING * variances.mean(1, keepdim=True) + RESOLUTION
-        evened = (1 - EVENING) * covariance + added.expand_as(variances).diag_embed()
-        root = torch.linalg.cholesky_ex(evened).L
+        root = torch.linalg.cholesky_ex(_evened(covariance)).L
 
         # The squared canonical correlations of a question's features with the targets.
         by_target = steps.transpose(1, 2)
@@ -111,6 +109,16 @@ class GaussianExpert(ExactExpert):
         left = (1 - steps.square().sum(3) / variances).clamp(min=0)[pattern]
         chance = torch.ones_like(left[..., :1])
         return [Outcomes(chance, share[..., None, None]) for share in left.unbind(2)]
+
+
+def _evened(covariance: Tensor) -> Tensor:
+    """Of (rows, targets, targets)."""
+    identity = torch.eye(covariance.shape[1]).to(covariance)
+    covariance = covariance + RESOLUTION * identity
+    variances = covariance.diagonal(dim1=1, dim2=2)
+    stretch = (variances.lerp(variances.amax(1, keepdim=True), EVENING) / variances).sqrt()
+    stretched = covariance * stretch[:, None] * stretch[..., None]
+    return stretched.lerp(stretched * identity, DECORRELATION)
 
 
 def _patterns(values: Tensor) -> tuple[Tensor, Tensor]:
