@@ -121,14 +121,20 @@ def _imputing(table: Table, part: str) -> Trial:
 
 
 def _synthetic(name: str) -> Trial:
-    """A large Gaussian table, or one where a column jumps in the top hundredth of another."""
-    X, truth = synthetic.linear_gaussian(100_000 if name == "Gaussian" else 3000, SPLIT)
+    """A large Gaussian table; or one where a column jumps in the top hundredth of another.
+
+    In that one, only the entries past the jump are scored.
+    """
+    X, truth = synthetic.linear_gaussian(100_000 if name == "Gaussian" else 20_000, SPLIT)
+    scored = np.isnan(X)
     if name == "a jump":
-        truth[:, 0] += 6 * truth[:, 0].std() * (truth[:, 1] > np.quantile(truth[:, 1], 0.99))
-        X, truth = np.where(np.isnan(X), np.nan, truth)[:, :5], truth[:, :5]
+        is_past = truth[:, 1] > np.quantile(truth[:, 1], 0.99)
+        truth = truth[:, :10] + 1.5 * truth[:, 0].std() * np.outer(is_past, np.arange(10) == 0)
+        X = np.where(scored[:, :10], np.nan, truth)
+        scored = np.outer(is_past & scored[:, 0] & ~scored[:, 1], np.arange(10) == 0)
     return Trial(
         lambda: PartialVAEImputer(random_state=SPLIT).fit(X),
-        lambda imputer: np.sqrt(((imputer.transform(X) - truth)[np.isnan(X)] ** 2).mean()),
+        lambda imputer: np.sqrt(((imputer.transform(X) - truth)[scored] ** 2).mean()),
     )
 
 
