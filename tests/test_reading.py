@@ -58,7 +58,9 @@ def test_dates_are_filled_with_local_midnights_and_get_intervals(zone):
     for found in (imputer.transform(X)["day"], imputer.sample(X)[0]["day"], lower, upper):
         assert found.dtype == days.dtype
         assert (found == found.dt.normalize()).all()
-    assert 0.75 < days.between(lower, upper)[X["day"].isna()].mean() < 1
+    assert days.between(lower, upper)[X["day"].isna()].mean() > 0.75
+    width = (upper - lower)[X["day"].isna()].mean() / pd.Timedelta(days=1)
+    assert width == pytest.approx(2 * 1.645 * 20, rel=0.2)
 
 
 @pytest.mark.parametrize(("sep", "decimal"), [(";", ","), (";", "."), ("\t", "."), ("|", ".")])

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 # It is part of the stored format.
-MAX_APPROACH = 0.97  # the share of the way to an end of its range that a tilt may move a mean
+MAX_APPROACH = 0.995  # the share of the way to an end of its range that a tilt may move a mean
 
 MAX_SLOPE = 6  # as its inverse hyperbolic sine
 N_BISECTIONS = 7
