@@ -225,7 +225,7 @@ def test_any_type_of_label(labels):
 )
 def test_a_wrapped_classifier_makes_the_predictions(estimator):
     selector = quick_selector(estimator, budget=2).fit(X, Y)
-    assert selector.score(X_TEST, Y_TEST) > 0.78
+    assert selector.score(*clinic(3000, seed=5)) > 0.81
     assert hasattr(selector, "predict_proba") == hasattr(estimator, "predict_proba")
     if not selector._fitted.policy.wrapped.numeric_input:
         expected = selector.estimator_.predict(
