@@ -110,7 +110,7 @@ def test_error_costs_decide_what_is_asked_and_concluded(selector):
         {"mean_budget": 1.1},
         {"mean_budget": 0},
         {"mean_budget": 2, "costs": dict.fromkeys(X.columns[:5], 1) | {"blood": 500}},
-        {"mean_budget": 1, "budget": 2, "error_costs": {"ill": 900, "well": 300}},
+        {"mean_budget": 1, "budget": 2, "error_costs": {"ill": 900, "well": 900}},
     ],
 )
 @pytest.mark.slow
