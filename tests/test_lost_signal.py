@@ -89,16 +89,20 @@ def test_later_chunks_do_not_undo_earlier_ones(kind, order):
         return pd.DataFrame({"x": x, "group": np.array(list("abcd"))[group], "y": y})
 
     new, later = table(2000, 0), table(4000, 2)
-    imputer, asked = kind(random_state=0).partial_fit(table(1000, 1)), new.assign(y=np.nan)
-    before = rmse(imputer.transform(asked)["y"], new["y"])
+    asked = new.assign(y=np.nan)
     later = (
         later[:2]
         if order == "a few rows"
         else later.sort_values("x" if "column" in order else "group")
     )
-    for start in range(0, len(later), 1000):
-        imputer.partial_fit(later[start : start + 1000])
-    assert rmse(imputer.transform(asked)["y"], new["y"]) < 1.08 * before
+    ratios = []
+    for seed in range(3 if order == "by column" else 1):  # there, seeds differ by a tenth
+        imputer = kind(random_state=seed).partial_fit(table(1000, 1))
+        before = rmse(imputer.transform(asked)["y"], new["y"])
+        for start in range(0, len(later), 1000):
+            imputer.partial_fit(later[start : start + 1000])
+        ratios.append(rmse(imputer.transform(asked)["y"], new["y"]) / before)
+    assert np.mean(ratios) < 1.08
     lower, upper = imputer.impute_interval(asked)
     assert new["y"].between(lower["y"], upper["y"]).mean() > 0.85
 
