@@ -14,10 +14,10 @@ from sklearn.model_selection import train_test_split
 
 from skeddi import BayesianPartialVAEImputer, EDDISelector
 from skeddi._io.models import policy_state, read_policy
-from skeddi._predictors.discriminant import fit_normals
-from skeddi._predictors.level_shares import PRIOR_ROWS, posterior_shares
+from skeddi._predictors.discriminant import DiscriminantPredictor, _bounded, fit_normals
+from skeddi._predictors.level_shares import PRIOR_ROWS, LevelShares, posterior_shares
 from skeddi._utils.state import ModelFileError
-from tests.helpers import clinic, correlated, hide, quick_bayesian, quick_selector
+from tests.helpers import clinic, correlated, hide, quick_bayesian, quick_imputer, quick_selector
 
 
 def fitted(u, labels, n_copies=1):
@@ -98,6 +98,20 @@ def test_the_shares_of_levels_are_the_posterior_mean_over_the_priors_strengths()
     means = [(counts + a) / (counts + a).sum(1, keepdims=True) for a in priors]
     expected = np.average(means, 0, softmax(evidence))
     np.testing.assert_allclose(posterior_shares(torch.tensor(counts).double()), expected)
+
+
+@pytest.mark.parametrize("shift", [0.8, 3])
+def test_the_real_share_of_one_columns_difference_is_its_rows_over_those_plus_kappa(shift):
+    labels = np.arange(40) % 2
+    x = np.random.default_rng(0).normal(shift * labels)[:, None]
+    layout = quick_imputer().fit(x)._fitted.model.layout
+    values = torch.tensor(x)
+    normals = fitted(_bounded(layout, values).numpy(), labels)
+    no_levels = LevelShares(layout, torch.zeros(2, 0))
+    predictor = DiscriminantPredictor(layout, torch.zeros(2), normals, no_levels)
+    rows_plus_kappa = 1 / (float(normals.widening[0]) - 1)
+    found = predictor.reliability(values, torch.tensor(labels))
+    assert found == pytest.approx(20 / rows_plus_kappa)
 
 
 def test_a_table_of_text_alone_gets_one_too():
