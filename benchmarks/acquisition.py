@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 from benchmarks.peers import ForwardSelection
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, timed
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of, timed
 from benchmarks.tables import Table
 from skeddi import EDDISelector
 
@@ -131,13 +131,13 @@ def report_tables(out: Path) -> str:
         ratio,
         losses["adaptive"] / losses["static"],
     )
-    losses["accuracy"], losses["forward's accuracy"] = (
+    losses["accuracy, adaptive"], losses["accuracy, forward"] = (
         _means(ours, "accuracy"),
         _means(peer, "accuracy"),
     )
     sections = [
         markdown(losses.rename_axis("table")),
-        f"Log loss, or squared error for regression; means of {lines['split'].nunique()} split(s). "
+        f"{means_of(lines['split'].nunique())} "
         f"The geometric mean of adaptive / forward is **{geometric_mean(ratio):.3f}**.",
     ]
     return "\n\n".join(sections + _trust(ours))
@@ -154,19 +154,21 @@ def _trust(ours: pd.DataFrame) -> list[str]:
         k = int(np.argmax(accuracy >= min(fixed, accuracy.max())))
         stopping[name] = [fixed, str(CONFIDENCES[k]), accuracy[k], questions[k]]
     if stopping:
-        columns = ["accuracy at 10 questions", "confidence", "accuracy", "mean questions"]
+        columns = ["accuracy, `budget=10`", "`confidence`", "accuracy", "mean questions"]
         sections += [
-            "The lowest `confidence` tried, with `budget=20`, that matches a fixed budget of 10:",
+            "Stopping early: each row is asked until its prediction reaches `confidence`, or for "
+            "20 questions. This is the lowest `confidence` tried that is as accurate as asking "
+            "every row 10 questions.",
             markdown(pd.DataFrame(stopping, columns).T.rename_axis("table")),
         ]
     for field, title in (
-        ("calibration", "Expected calibration error"),
-        ("coverage", "Coverage of the 90% `predict_interval`"),
+        ("calibration", "Expected calibration error, in ten equal-width bins, over the steps"),
+        ("coverage", "Coverage of the 90% `predict_interval`, over the steps"),
     ):
         steps = {name: _by_step(ours, name, field) for name in _means(ours, field).index}
         summary = {name: [s.min(), s.mean(), s.max()] for name, s in steps.items()}
         if summary:
-            table = pd.DataFrame(summary, ["lowest step", "mean", "highest step"]).T
+            table = pd.DataFrame(summary, ["minimum", "mean", "maximum"]).T
             sections += [f"{title}:", markdown(table.rename_axis("table"))]
     return sections
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks import planning
 from benchmarks.peers import ForwardSelection
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of
 from benchmarks.tables import Table
 from skeddi import EDDISelector
 
@@ -78,13 +78,13 @@ def report_costs(out: Path) -> str:
         means = {m: np.mean(own[m].dropna().tolist(), 0) for m in ("panel", "cascade", "skeddi")}
         for k, (miss, _) in enumerate(SETTINGS):
             rows[f"{name}, {miss}:1"] = {method: costs[k] for method, costs in means.items()}
-    table = pd.DataFrame(rows).T.rename_axis("table, cost of a miss")
+    table = pd.DataFrame(rows).T.rename_axis("table, cost ratio")
     ratios = {f"skeddi / {peer}": table["skeddi"] / table[peer] for peer in ("panel", "cascade")}
     panel, cascade = ratios.values()
     return markdown(table.assign(**ratios)) + (
-        f"\n\nMeans of {lines['split'].nunique()} split(s). The geometric mean is "
-        f"**{geometric_mean(panel):.3f}** of the panel's cost, at worst {panel.max():.3f}, and "
-        f"**{geometric_mean(cascade):.3f}** of the cascade's."
+        f"\n\n{means_of(lines['split'].nunique())} The geometric mean of skeddi / panel is "
+        f"**{geometric_mean(panel):.3f}**, and the worst is {panel.max():.3f}. "
+        f"That of skeddi / cascade is **{geometric_mean(cascade):.3f}**."
     )
 
 
@@ -115,7 +115,7 @@ def report_rationed(out: Path) -> str:
         frame(out, "mean_budget").groupby("table", sort=False)[["spent", "fixed", "error"]].mean()
     )
     means = means.assign(ratio=means["error"] / means["fixed"])
-    names = ["spent", "error at `budget=5`", "at `mean_budget=5`", "ratio"]
+    names = ["columns, `mean_budget`", "error, `budget`", "error, `mean_budget`", "ratio of errors"]
     return markdown(means.set_axis(names, axis=1))
 
 
@@ -159,7 +159,7 @@ def report_short_form(out: Path) -> str:
         return markdown(pd.DataFrame(means, index))
 
     by_length = {"error": "RMSE", "width": "mean width of 90% intervals", "coverage": "coverage"}
-    by_rule = {"questions": "mean questions", "stated": "stated deviation", "actual": "RMSE"}
+    by_rule = {"questions": "mean questions", "stated": "predicted SD", "actual": "RMSE"}
     first = table(pd.Index(LENGTHS, name="questions"), by_length)
     return first + "\n\n" + table(pd.Index(MAX_STDS, name="`max_std`"), by_rule)
 

@@ -72,7 +72,7 @@ def report_drawing(out: Path) -> str:
     table = (
         groups[["coverage", "bias", "width"]].mean().assign(repetitions=groups.size() * AT_A_TIME)
     )
-    table.index = pd.Index([", ".join(key) for key in table.index], name="study, draws")
+    table.index = pd.Index([", ".join(key) for key in table.index], name="study, change")
     return markdown(table)
 
 

@@ -71,9 +71,9 @@ def report_few_rows(out: Path) -> str:
     ratios = ratios.loc[lines["table"].unique()]
     default = ratios["default"]
     table = pd.DataFrame({f"{size} rows": default[size] for size in default})
-    table["all three"] = default.agg(geometric_mean, axis=1)
+    table["geometric mean of the three"] = default.agg(geometric_mean, axis=1)
     if "pnp" in ratios:
-        table["paper's, 40 rows"] = ratios["pnp", 40]
+        table["paper's configuration, 40 rows"] = ratios["pnp", 40]
     table.loc["geometric mean"] = table.agg(geometric_mean)
     return markdown(table)
 

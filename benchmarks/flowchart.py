@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks import decisions, planning
 from benchmarks.peers import as_numbers
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, timed
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of, timed
 from benchmarks.tables import Table
 from skeddi import Flowchart
 
@@ -96,14 +96,17 @@ def report_losses(out: Path) -> str:
     )
     means = losses.groupby(["method", "table"], sort=False).mean()
     ratios = (means.loc["skeddi"] / means.loc["cart"]).set_axis(
-        [f"{d} questions" for d in DEPTHS], axis=1
+        [f"loss / CART's, depth {d}" for d in DEPTHS], axis=1
     )
-    names = {"coverage": "coverage of 90%", "growing": "time to grow / to fit the selector"}
-    names["predicting"] = "time to predict / CART's"
+    names = {
+        "coverage": "coverage of 90% intervals",
+        "growing": "fit time / the selector's",
+        "predicting": "prediction time / CART's",
+    }
     others = lines.reindex(columns=list(names)).groupby(lines["table"]).mean().rename(columns=names)
     return markdown(ratios.join(others)) + (
-        f"\n\nMeans of {lines['split'].nunique()} split(s). The geometric mean of the loss over "
-        f"CART's is **{geometric_mean(ratios):.3f}**, and the worst is {ratios.max(axis=None):.3f}."
+        f"\n\n{means_of(lines['split'].nunique())} The geometric mean of the loss ratios "
+        f"is **{geometric_mean(ratios):.3f}**, and the worst is {ratios.max(axis=None):.3f}."
     )
 
 
@@ -130,7 +133,7 @@ def report_costs(out: Path) -> str:
     lines = frame(out, "flowchart_costs").groupby("table", sort=False)
     means = lines[["selector", "flowchart"]].mean()
     ratio, leaves = means["flowchart"] / means["selector"], lines["leaves"].max().astype(int)
-    return markdown(means.assign(ratio=ratio, leaves=leaves))
+    return markdown(means.assign(**{"flowchart / selector": ratio, "leaves": leaves}))
 
 
 PARTS = {"flowchart": (run_losses, report_losses), "flowchart_costs": (run_costs, report_costs)}

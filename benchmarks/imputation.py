@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.model_selection import train_test_split
 
 from benchmarks import peers
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, timed
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of, timed
 from benchmarks.tables import Table
 from skeddi import PartialVAEImputer
 
@@ -131,18 +131,18 @@ def _report(out: Path, part: str) -> str:
     ratio = errors["skeddi"] / errors[list(peers.IMPUTERS)].min(axis=1)
     columns = {"skeddi / best peer": ratio}
     if part == "imputation_top_third":
-        columns["coverage of 90%"] = lines.groupby("table")["coverage"].mean()
-    text = markdown(errors.assign(**columns))
+        columns["coverage of 90% intervals"] = lines.groupby("table")["coverage"].mean()
+    text = markdown(errors.assign(**columns).rename(columns=peers.TITLES))
     text += (
-        f"\n\nMeans of {lines['split'].nunique()} split(s). Against the best peer of each table, "
-        "the "
-        f"geometric mean is **{geometric_mean(ratio):.3f}** and the worst is {ratio.max():.3f} "
+        f"\n\n{means_of(lines['split'].nunique())} The geometric mean of skeddi / best peer "
+        f"is **{geometric_mean(ratio):.3f}**, and the worst is {ratio.max():.3f} "
         f"({ratio.idxmax() if ratio.notna().any() else 'none'}). skeddi beats `IterativeImputer` "
         f"on {(errors['skeddi'] < errors['iterative']).sum()} of {len(errors)} tables."
     )
     categories = lines.dropna(subset="categories").pivot_table("categories", "table", "method")
     if len(categories):
-        text += "\n\nError rate on hidden categories:\n\n" + markdown(categories, 4)
+        text += "\n\nMisclassification rate on hidden categorical values:\n\n"
+        text += markdown(categories.rename(columns=peers.TITLES), 4)
     return text
 
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from benchmarks import mice
 from benchmarks.imputation import make_task
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of
 from benchmarks.tables import Table
 from skeddi import BayesianPartialVAEImputer, PartialVAEImputer, PooledEstimate, pool
 
@@ -170,9 +170,9 @@ def report_energy(out: Path) -> str:
     if ratio.isna().all():
         return markdown(table)
     return (
-        f"{markdown(table.assign(**{'plain / better mice': ratio}))}\n\n"
-        f"Means of {shared.index.unique('split').size} split(s). Against the better mice method of "
-        f"each table, the geometric mean is **{geometric_mean(ratio):.3f}** and the worst is "
+        f"{markdown(table.assign(**{'plain / better mice method': ratio}))}\n\n"
+        f"{means_of(shared.index.unique('split').size)} The geometric mean of the last column is "
+        f"**{geometric_mean(ratio):.3f}**, and the worst is "
         f"{ratio.max():.3f} ({ratio.idxmax()})."
     )
 
@@ -199,7 +199,7 @@ def report_drawing_time(out: Path) -> str:
     seconds = frame(out, "drawing_time").set_index("method")["seconds"].astype(float)
     seconds = seconds.reindex([*IMPUTERS, "mice"])
     speed = seconds["mice"] / seconds
-    return markdown(pd.DataFrame({"CPU seconds": seconds, "times as fast as mice": speed}), 1)
+    return markdown(pd.DataFrame({"CPU seconds": seconds, "speed-up over mice": speed}), 1)
 
 
 PARTS = {

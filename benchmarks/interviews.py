@@ -136,22 +136,22 @@ def report_interviews(out: Path) -> str:
                 "GDFS": GDFS.get(name, np.nan),
                 "static": static.mean(),
                 "adaptive": loss.mean(),
-                "its worst seed": loss.mean(1).max(),
+                "adaptive, worst seed": loss.mean(1).max(),
                 "`informative_gaps=True`": informative.map(np.mean).mean(),
-                "accuracy": 1 - np.mean(ours["error"].tolist()),
-                "naive Bayes's accuracy": 1 - np.mean(peer["error"]),
+                "accuracy, adaptive": 1 - np.mean(ours["error"].tolist()),
+                "accuracy, naive Bayes": 1 - np.mean(peer["error"]),
             }
         first = ours.iloc[0]
         needed[name] = {
-            "the fixed order's questions": str(BUDGETS[name]),
-            "its error": first["goal"],
-            "skeddi's, with `budget`": _count(first["needed"], 0),
-            "with `mean_budget`": _count(first["mean_needed"], 1),
+            "questions, fixed order": str(BUDGETS[name]),
+            "error, fixed order": first["goal"],
+            "questions, `budget`": _count(first["needed"], 0),
+            "mean questions, `mean_budget`": _count(first["mean_needed"], 1),
         }
     sections = {
         "Log loss and accuracy, as means over the steps:": classes,
-        "Each scale's RMSE over its standard deviation, as a mean over the scales:": scales,
-        "**Questions needed** for the error that the better fixed order ends with:": needed,
+        "Normalised RMSE (a scale's RMSE divided by its SD), as a mean over the scales:": scales,
+        "**Questions needed** to reach the final error of the better fixed order:": needed,
     }
     return "\n\n".join(
         f"{title}\n\n{markdown(pd.DataFrame(rows).T.rename_axis('table'))}"
@@ -161,7 +161,7 @@ def report_interviews(out: Path) -> str:
 
 
 def _count(questions: float | None, digits: int) -> str:
-    return "no fewer" if pd.isna(questions) else f"{questions:.{digits}f}"
+    return "not reached" if pd.isna(questions) else f"{questions:.{digits}f}"
 
 
 PARTS = {"interviews": (run_interviews, report_interviews)}

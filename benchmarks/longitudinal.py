@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import linregress
 
-from benchmarks import panels
+from benchmarks import panels, peers
 from benchmarks.imputation import Task, category_error, coverage, numeric_error
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, timed
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of, timed
 from benchmarks.speed import peak_bytes
 from skeddi import LongitudinalImputer, PartialVAEImputer, pool
 
@@ -69,19 +69,20 @@ def _report_tables(out: Path) -> str:
         counts = own.assign(covered=own["coverage"] * own["n_hidden"])[["covered", "n_hidden"]]
         counts = counts.groupby("table").sum()
         covered = counts["covered"] / counts["n_hidden"]
-        table = errors.assign(**{"skeddi / best peer": ratio, "coverage of 90%": covered})
+        table = errors.assign(**{"skeddi / best peer": ratio, "coverage of 90% intervals": covered})
+        table = table.rename(columns=peers.TITLES).rename_axis(index=pattern)
         wrong = lines.dropna(subset="categories").groupby("method")["categories"].mean()
         text = (
-            f"{markdown(table.rename_axis(index=pattern))}\n\nMeans of {lines['split'].nunique()} "
-            f"split(s). Against the best peer, the geometric mean is "
-            f"**{geometric_mean(ratio):.3f}** and the worst is {ratio.max():.3f} "
+            f"{markdown(table)}\n\n{means_of(lines['split'].nunique())} "
+            "The geometric mean of skeddi / best peer is "
+            f"**{geometric_mean(ratio):.3f}**, and the worst is {ratio.max():.3f} "
             f"({ratio.idxmax()}). The intervals cover "
-            f"{counts['covered'].sum() / counts['n_hidden'].sum():.1%} of all hidden entries."
+            f"{counts['covered'].sum() / counts['n_hidden'].sum():.1%} of all hidden values."
         )
         if len(wrong):
             text += (
-                f" Of hidden categories, skeddi gets {wrong['skeddi']:.1%} wrong, and the last "
-                f"value {wrong['last value']:.1%}."
+                f" On categorical columns, the misclassification rate is {wrong['skeddi']:.1%} for "
+                f"skeddi and {wrong['last value']:.1%} for the last value."
             )
         texts.append(text)
     return "\n\n".join(texts)
@@ -148,10 +149,10 @@ def _run_studies(run: Run) -> None:
 def _report_studies(out: Path) -> str:
     studies = frame(out, "longitudinal_inference").groupby("study", sort=False)
     titles = {
-        "blank": "share blank",
-        "whole": "correlation, whole table",
-        "drawn": "correlation, drawn",
-        "covered": "coverage of 95%",
+        "blank": "share missing",
+        "whole": "ICC, complete data",
+        "drawn": "ICC, imputed data",
+        "covered": "coverage of 95% intervals",
         "error": "bias",
         "width": "width",
     }
@@ -191,13 +192,13 @@ def _report_dropout(out: Path) -> str:
     trials = frame(out, "longitudinal_dropout").groupby("subjects", sort=False)
     means = trials.mean(numeric_only=True)
     table = {
-        "share who leave": means["gone"],
-        "bias: mixed model": means["mixed bias"],
-        "fills": means["fills bias"],
-        "draws": means["draws bias"],
-        "RMSE: mixed model": np.sqrt(means["mixed squares"] / means["blank"]),
-        "skeddi": np.sqrt(means["fills squares"] / means["blank"]),
-        "coverage of 90%": means["covered"] / means["blank"],
+        "share who drop out": means["gone"],
+        "bias, mixed model": means["mixed bias"],
+        "bias, `transform`": means["fills bias"],
+        "bias, `sample`": means["draws bias"],
+        "RMSE, mixed model": np.sqrt(means["mixed squares"] / means["blank"]),
+        "RMSE, skeddi": np.sqrt(means["fills squares"] / means["blank"]),
+        "coverage of 90% intervals": means["covered"] / means["blank"],
         "repetitions": trials.size(),
     }
     return markdown(pd.DataFrame(table))
@@ -230,8 +231,9 @@ def _run_cycles(run: Run) -> None:
 def _report_cycles(out: Path) -> str:
     lines = frame(out, "longitudinal_cycles").drop(columns=["split", "method"])
     means = lines.groupby("series", sort=False).mean()
-    means.insert(3, "skeddi / mean at that phase", means["skeddi"] / means["mean at that phase"])
-    return markdown(means)
+    means.insert(3, "skeddi / seasonal mean", means["skeddi"] / means["mean at that phase"])
+    titles = {"mean at that phase": "seasonal mean", "coverage of 90%": "coverage of 90% intervals"}
+    return markdown(means.rename(columns=titles))
 
 
 def cohort(n_rows: int, n_visits: int = 10) -> pd.DataFrame:
@@ -270,7 +272,7 @@ def _run_growth(run: Run) -> None:
 def _report_growth(out: Path) -> str:
     table = frame(out, "longitudinal_growth").drop(columns="method").set_index("rows")
     table.loc["ratio"] = table.iloc[-1] / table.iloc[0]
-    return markdown(table, 1)
+    return markdown(table.rename(columns={"megabytes": "peak memory, MB"}), 1)
 
 
 def _time_long_subjects(n_visits: int) -> dict[str, Any]:

@@ -96,8 +96,8 @@ def report_boston(out: Path) -> str:
     text = markdown(pd.DataFrame(cells).rename_axis("training values"))
     return (
         text
-        + f"\n\nWith {SIZES[-1]:,} values, EDDI has 95% of the fall in log loss that all "
-        + f"features give after {', and '.join(shares)}."
+        + f"\n\nWith {SIZES[-1]:,} values, EDDI reaches 95% of the total reduction in log "
+        + f"loss after {', and after '.join(shares)}."
     )
 
 
@@ -164,9 +164,9 @@ def report_pairs(out: Path, part: str) -> str:
     )
     for m in methods:
         table[m] = {"AUIC, EDDI": f"{eddi[m].mean():.2f}"}
-        table[m]["EDDI less RAND"] = with_error(eddi[m] - rand[m])
+        table[m]["EDDI − RAND"] = with_error(eddi[m] - rand[m])
         if "pnp" in methods:
-            table[m]["less PNP's EDDI"] = "–" if m == "pnp" else with_error(eddi[m] - eddi["pnp"])
+            table[m]["EDDI − pnp's EDDI"] = "–" if m == "pnp" else with_error(eddi[m] - eddi["pnp"])
     return markdown(pd.DataFrame(table).T.rename_axis("encoder"))
 
 

@@ -21,6 +21,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 IMPUTERS = ("mean", "knn", "iterative", "forest")
+TITLES = {
+    "knn": "`KNNImputer`",
+    "iterative": "`IterativeImputer`",
+    "forest": "missForest",
+    "random_forest": "random forest",
+}
 
 
 def text_columns(frame: pd.DataFrame) -> list[str]:

@@ -47,11 +47,12 @@ def report_synthetic(out: Path) -> str:
     lines = frame(out, "synthetic").set_index("table")
     auto, greedy = (lines[lines["method"] == method] for method in ("auto", "False"))
     steps = {
-        "steps until all relevant features": auto["steps"],
-        "without planning": greedy["steps"],
+        "questions, with planning": auto["steps"],
+        "questions, without": greedy["steps"],
     }
-    cube = {"share that ask the context first": auto["context_first"]}
-    cube |= {"accuracy after 10": auto["accuracy"], "without planning": greedy["accuracy"]}
+    cube = {"share of rows asked the context first": auto["context_first"]}
+    cube["accuracy after 10 questions, with planning"] = auto["accuracy"]
+    cube["accuracy, without"] = greedy["accuracy"]
     tables = pd.DataFrame(steps | {"optimum": auto["optimum"]}), pd.DataFrame(cube)
     return "\n\n".join(
         markdown(t.dropna(), digits) for t, digits in zip(tables, (2, 3), strict=True)
@@ -80,7 +81,7 @@ def report_real(out: Path) -> str:
     loss = lines.pivot_table("loss", "table", "method", sort=False)
     plans = lines[lines["method"] == "auto"].groupby("table")["plans"].max()
     ratios = {f"{name} / False": loss[name] / loss["False"] for name in ("auto", "True")}
-    table = pd.DataFrame(ratios).assign(**{"auto plans": plans.map({0: "no", 1: "yes"})})
+    table = pd.DataFrame(ratios).assign(**{"auto uses planning": plans.map({0: "no", 1: "yes"})})
     return markdown(table)
 
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks import survival
 from benchmarks.peers import ForwardSelection
-from benchmarks.runs import Results, Run, frame, markdown
+from benchmarks.runs import Results, Run, frame, markdown, means_of
 from benchmarks.tables import Table
 from skeddi import EDDISelector, Flowchart, PartialVAEImputer, RuleOut
 from skeddi._acquisition.state import AcquisitionState
@@ -109,9 +109,9 @@ def report_validity(out: Path) -> str:
     names = lines["method"] + np.where(lines["by"].isna(), "", ", with `by`")
     table = lines[["met", "sensitivity", "everyone"]].set_axis(pd.Index(names, name="protocol"))
     titles = [
-        f"share of {N_SAMPLES} samples that meet it",
+        f"share of samples with sensitivity ≥ {SENSITIVITY:.0%}",
         "mean true sensitivity",
-        "share that miss nobody",
+        "share with sensitivity 100%",
     ]
     return markdown(table.set_axis(titles, axis=1))
 
@@ -178,9 +178,9 @@ def report_costs(out: Path) -> str:
     lines = frame(out, "rule_out")
     figures = ["cost", "columns", "sensitivity"]
     means = lines.pivot_table(figures, "table", "method", sort=False)
-    columns = {f"{name}: {method}": means[name, method] for name, method in means.columns}
+    columns = {f"{name}, {method}": means[name, method] for name, method in means.columns}
     columns["cost, skeddi / panel"] = means["cost", "skeddi"] / means["cost", "panel"]
-    return markdown(pd.DataFrame(columns)) + f"\n\nMeans of {lines['split'].nunique()} split(s)."
+    return markdown(pd.DataFrame(columns)) + f"\n\n{means_of(lines['split'].nunique())}"
 
 
 PARTS = {

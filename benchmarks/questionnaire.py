@@ -90,17 +90,17 @@ def report_questionnaire(out: Path) -> str:
             "questions": str(BUDGETS[name]),
             "selector": theirs.mean(),
             "questionnaire": own.mean(),
-            "ratio": own.mean() / theirs.mean(),
-            "by split": ", ".join(f"{ratio:.3f}" for ratio in own / theirs),
+            "questionnaire / selector": own.mean() / theirs.mean(),
+            "ratio in each split": ", ".join(f"{ratio:.3f}" for ratio in own / theirs),
             "selector, last step": last[1],
             "questionnaire, last step": last[0],
         }
         for page in measured[measured["method"] == "page"].to_dict("records"):
             pages[name] = {
-                "page, MB": f"{page['megabytes']:.2f}",
+                "page size, MB": f"{page['megabytes']:.2f}",
                 "median step, ms": f"{page['median_ms']:.1f}",
                 "99th percentile, ms": f"{page['slow_ms']:.1f}",
-                f"equal to Python, of {N_RESPONDENTS}": f"{page['n_equal']:.0f}",
+                f"respondents who agree, of {N_RESPONDENTS}": f"{page['n_equal']:.0f}",
             }
     tables = (pd.DataFrame(rows).T.rename_axis("table") for rows in (losses, pages) if rows)
     return "\n\n".join(map(markdown, tables))

@@ -65,7 +65,7 @@ def measure(run: Run) -> None:
 def report(out: Path) -> str:
     counts = frame(out, "reading")[["crashed", "refused", "warned"]].astype(int)
     table = pd.DataFrame({"tables": counts.sum(), "share": counts.mean().map("{:.1%}".format)})
-    return markdown(table.rename_axis(f"of {len(counts)} tables"))
+    return markdown(table.rename_axis(f"outcome, of {len(counts)} tables"))
 
 
 PARTS = {"reading": (measure, report)}

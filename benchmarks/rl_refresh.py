@@ -77,9 +77,9 @@ def _run(run: Run) -> None:
 
 def _report(out: Path) -> str:
     names = {
-        "random": "error, random play",
-        "own": "error, the agent's play",
-        "zero": "of filling with 0",
+        "random": "RMSE, random policy",
+        "own": "RMSE, trained agent",
+        "zero": "RMSE of a constant 0, trained agent",
         "hidden": "share hidden",
         "task": "task return",
         "net": "net return",

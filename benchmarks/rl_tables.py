@@ -25,11 +25,11 @@ def _agents(lines: pd.DataFrame, won: str) -> dict[str, object]:
     """One row: the means over the seeds. `won` names an episode with a positive return."""
     return {
         "net return": lines["net"].mean(),
-        "of each seed": _listed(lines.sort_values("seed")["net"]),
+        "net return by seed": _listed(lines.sort_values("seed")["net"]),
         "task return": lines["task"].mean(),
         won: lines["won"].mean(),
         "observations": f"{lines['count'].mean():.2f}",
-        "million free steps": f"{lines['free_steps'].mean() / 1e6:.1f}",
+        "free steps, millions": f"{lines['free_steps'].mean() / 1e6:.1f}",
     }
 
 
@@ -48,18 +48,18 @@ def _beliefs(out: Path, task: str) -> str:
     table = lines[["loss", "squared"]].set_axis(
         ["negative log-likelihood", "squared error"], axis=1
     )
-    return f"Imputation of an unobserved feature, for the first seed:\n\n{markdown(table, 4)}"
+    return f"Imputation error per unobserved feature, for the first seed:\n\n{markdown(table, 4)}"
 
 
 def _by_cost(lines: pd.DataFrame) -> str:
     rows = {}
     for cost, own in lines.groupby("cost"):
-        for method, row in _by_method(own, "discharged").items():
+        for method, row in _by_method(own, "share discharged").items():
             rows[f"{cost:g}, {method}"] = row
         for name, (net, discharged, count) in EXACT_BELIEFS[cost].items():
             rows[f"{cost:g}, *exact beliefs, {name}*"] = {
                 "net return": net,
-                "discharged": discharged,
+                "share discharged": discharged,
                 "observations": "–" if np.isnan(count) else f"{count:.2f}",
             }
     return _table(rows, "cost, method")
@@ -68,7 +68,7 @@ def _by_cost(lines: pd.DataFrame) -> str:
 def _departures(lines: pd.DataFrame) -> str:
     rows = {}
     for preset, own in lines.groupby("preset"):
-        for method, row in _by_method(own, "discharged").items():
+        for method, row in _by_method(own, "share discharged").items():
             rows[f"`{preset}`, {method}"] = row
     return _table(rows, "preset, method")
 
@@ -84,7 +84,7 @@ def report_sepsis(out: Path) -> str:
     if is_default.any():
         sections += ["The `default` preset:", _by_cost(lines[is_default])]
     if not is_default.all():
-        title = f"The `paper` preset and its single departures, at a cost of {USUAL_COST}:"
+        title = f"The `paper` and `paper+` presets, at a cost of {USUAL_COST}:"
         sections += [title, _departures(lines[~is_default])]
     return "\n\n".join([*sections, _beliefs(out, "sepsis")])
 
@@ -93,5 +93,5 @@ def report_ball(out: Path) -> str:
     lines = frame(out, "ball")
     sections = [_error(lines)]
     for preset, own in lines.groupby("preset"):
-        sections += [f"The `{preset}` preset:", _table(_by_method(own, "success"), "method")]
+        sections += [f"The `{preset}` preset:", _table(_by_method(own, "success rate"), "method")]
     return "\n\n".join([*sections, _beliefs(out, "ball")])

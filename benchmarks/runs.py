@@ -98,6 +98,10 @@ def geometric_mean(values: Any) -> float:
     return float(np.exp(np.log(np.asarray(values, float)).mean()))
 
 
+def means_of(n_splits: int) -> str:
+    return "One split." if n_splits == 1 else f"Means of {n_splits} splits."
+
+
 def markdown(table: pd.DataFrame, digits: int = 3) -> str:
     def cell(value: Any) -> str:
         if not isinstance(value, float):

@@ -185,20 +185,28 @@ def run_one_thread(run: Run) -> None:
 
 # title: (measurement, numerator, denominator)
 RATIOS = {
-    "The nine tables, fit and transform: missForest / skeddi, s": ("imputer_fits", "peer", "ours"),
-    "Nonlinear 100,000 × 30: `IterativeImputer` / skeddi, s": ("nonlinear", "peer", "ours"),
-    "Its error: skeddi / `IterativeImputer`": ("nonlinear", "ours_error", "peer_error"),
-    "One row of it: `IterativeImputer` / skeddi, s": ("nonlinear", "peer_row", "ours_row"),
-    "Nonlinear, with `max_iter=50`: its time, s": ("nonlinear", "peer", "thorough"),
-    "Nonlinear, with `max_iter=50`: its error": ("nonlinear", "thorough_error", "peer_error"),
-    "Gaussian 100,000 × 30: `IterativeImputer` / skeddi, s": ("linear_gaussian", "peer", "ours"),
-    "Gaussian: its error": ("linear_gaussian", "ours_error", "peer_error"),
-    "`fit_transform`: 1,000,000 rows / 100,000 rows, s": ("growth", "large", "small"),
-    "Selectors' fits on the eight tables: skeddi / forward, s": ("selector_fits", "ours", "peer"),
-    "One row's step in a batch / a bare 2 × 128 network, s": ("questions", "step", "bare"),
-    "That step with `gain_head=False` / with it, s": ("questions", "look_ahead", "step"),
-    'That step with `reward="latent"` / by default, s': ("questions", "latent", "step"),
-    "`tell` and `ask` / one-row `HistGradientBoosting`, s": ("questions", "turn", "boosted"),
+    "Fit and transform, nine tables: missForest / skeddi": ("imputer_fits", "peer", "ours"),
+    "Nonlinear, `fit_transform`: `IterativeImputer` / skeddi": ("nonlinear", "peer", "ours"),
+    "Nonlinear, RMSE: skeddi / `IterativeImputer`": ("nonlinear", "ours_error", "peer_error"),
+    "Nonlinear, one row: `IterativeImputer` / skeddi": ("nonlinear", "peer_row", "ours_row"),
+    "Nonlinear, `fit_transform`: `IterativeImputer` / skeddi with `max_iter=50`": (
+        "nonlinear",
+        "peer",
+        "thorough",
+    ),
+    "Nonlinear, RMSE: skeddi with `max_iter=50` / `IterativeImputer`": (
+        "nonlinear",
+        "thorough_error",
+        "peer_error",
+    ),
+    "Gaussian, `fit_transform`: `IterativeImputer` / skeddi": ("linear_gaussian", "peer", "ours"),
+    "Gaussian, RMSE: skeddi / `IterativeImputer`": ("linear_gaussian", "ours_error", "peer_error"),
+    "`fit_transform`: 1,000,000 rows / 100,000 rows": ("growth", "large", "small"),
+    "Selector fits, eight tables: skeddi / forward selection": ("selector_fits", "ours", "peer"),
+    "A step: skeddi / one pass of a network of 2 × 128 units": ("questions", "step", "bare"),
+    "A step: `gain_head=False` / the default": ("questions", "look_ahead", "step"),
+    'A step: `reward="latent"` / the default': ("questions", "latent", "step"),
+    "`tell` and `ask` / one prediction of `HistGradientBoosting`": ("questions", "turn", "boosted"),
 }
 
 
@@ -214,24 +222,24 @@ def report_one_thread(out: Path) -> str:
         memory = totals.loc["growth", "memory"]
         ratios["Peak memory at 1,000,000 rows / the input's size"] = ["", memory]
     sections = [
-        markdown(pd.DataFrame(ratios, ["measured", "ratio"]).T.rename_axis("one thread"), 2)
+        markdown(pd.DataFrame(ratios, ["seconds, or RMSE", "ratio"]).T.rename_axis("comparison"), 2)
     ]
     for line in lines.itertuples():
         if line.method == "selector_fits" and line.table == "digits":
             rest = totals.loc["selector_fits", ["ours", "peer"]] - [line.ours, line.peer]
             sections.append(
                 f"Forward selection is very slow on digits. Without that table, skeddi's fits take "
-                f"{rest['ours'] / rest['peer']:.1f} times as long as its."
+                f"{rest['ours'] / rest['peer']:.1f} times as long as forward selection."
             )
         if line.method == "long_interviews":
             sections.append(
-                f"On {line.table}, a fit takes {line.fit:.0f} s, and a row's step "
+                f"On {line.table}, a fit takes {line.fit:.0f} s, and a step "
                 f"{1000 * line.step:.2f} ms."
             )
         if line.method == "panels":
             sections.append(
-                f"With `error_costs` and groups of {GROUP_SIZE} columns, a row of {line.table} "
-                f"takes {1000 * line.row:.0f} ms."
+                f"With `error_costs` and groups of {GROUP_SIZE} columns, all the steps of one row "
+                f"of {line.table} take {1000 * line.row:.0f} ms."
             )
     return sections[0] + "\n\n" + " ".join(sections[1:])
 
@@ -269,7 +277,7 @@ def run_two_threads(run: Run) -> None:
 
 def report_two_threads(out: Path) -> str:
     lines = frame(out, "threads").set_index("method").rename_axis("seconds")
-    lines["ratio"] = lines["one"] / lines["two"]
+    lines["speed-up"] = lines["one"] / lines["two"]
     return markdown(lines.rename(columns={"one": "one thread", "two": "two threads"}), 2)
 
 

@@ -106,12 +106,15 @@ def report_horizon(out: Path) -> str:
     for name, lines in frame(out, "horizon").groupby("table", sort=False):
         cohort = COHORTS[name]
         means = lines.groupby("method")[["risk", "observed", "brier"]].mean()
-        rows[f"{name}, {cohort.horizon}, {cohort.budget}, {lines['split'].nunique()}"] = {
-            "Kaplan–Meier": means.loc["skeddi", "observed"],
-            "mean risk: skeddi": means.loc["skeddi", "risk"],
-            "Cox": means.loc["cox", "risk"],
-            "Brier score: skeddi": means.loc["skeddi", "brier"],
-            "Cox's": means.loc["cox", "brier"],
-            "skeddi / Cox": means.loc["skeddi", "brier"] / means.loc["cox", "brier"],
+        rows[name] = {
+            "horizon, days": str(cohort.horizon),
+            "columns": str(cohort.budget),
+            "splits": str(lines["split"].nunique()),
+            "risk, Kaplan–Meier": means.loc["skeddi", "observed"],
+            "mean risk, skeddi": means.loc["skeddi", "risk"],
+            "mean risk, Cox": means.loc["cox", "risk"],
+            "Brier, skeddi": means.loc["skeddi", "brier"],
+            "Brier, Cox": means.loc["cox", "brier"],
+            "Brier, skeddi / Cox": means.loc["skeddi", "brier"] / means.loc["cox", "brier"],
         }
-    return markdown(pd.DataFrame(rows).T.rename_axis("table, days, columns, splits"))
+    return markdown(pd.DataFrame(rows).T.rename_axis("table"))
