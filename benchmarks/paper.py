@@ -121,7 +121,7 @@ def _icu_setting(table: Table, split: int, encoder: str) -> dict[str, Any]:
     parts = X, np.asarray(y == second), X_test[:ICU_ROWS]
     for strategy, p in staged_probabilities(encoder, parts, ICU_STEPS, ICU_SAMPLES, split).items():
         losses = -np.log(np.where(y_test[:ICU_ROWS] == second, p, 1 - p))
-        result |= {strategy: losses.mean(1), f"{strategy}_rows": losses.sum(0)}
+        result[strategy] = losses[1:].mean(1)  # as in `_icu`, from the first answer on
     return result
 
 
@@ -159,7 +159,7 @@ def report_pairs(out: Path, part: str) -> str:
     lines, table = frame(out, part).set_index(["method", "split"]).sort_index(), {}
     methods = [method for method in (*ENCODERS, "default") if method in lines.index]
     eddi, rand = (
-        {m: np.array(lines.loc[m, f"{s}_rows"].tolist()).mean(1) for m in methods}
+        {m: np.array(lines.loc[m, s].tolist()).sum(1) for m in methods}
         for s in ("adaptive", "random")
     )
     for m in methods:
