@@ -15,15 +15,18 @@ import polars as pl
 import pytest
 
 import skeddi
-from skeddi import load, rl
+from skeddi import load, rl, save
+from skeddi._flowchart import json_format as flowchart_format
 from skeddi._io import archive, values
 from skeddi._model import outputs
 from skeddi._model.encoders import ENCODERS
 from skeddi._predictors.ensemble import MEMBERS
+from skeddi._questionnaire import json_format as questionnaire_format
 from skeddi._table.columns import LEVEL_KINDS, ORDERED_KINDS
 from skeddi._table.quantities import DESCRIPTIONS
 from skeddi._table.rules.book import RULES
 from skeddi._utils.state import FORMAT_VERSION
+from tests import golden
 from tests.golden import FOLDER, ROWS
 
 NEWEST = FOLDER / f"format{FORMAT_VERSION}"
@@ -112,6 +115,18 @@ def test_a_bayesian_selector_on_few_rows_has_a_discriminant():
     assert weights["discriminant"] > 0.1
 
 
+def test_a_flowchart_of_format_2_keeps_the_fit_of_its_frozen_selector():
+    chart = load(FOLDER / "format2" / "flowchart_frozen.skeddi")
+    assert chart.selector.estimator.predict(ROWS).tolist() == ["ill", "well", "ill"]
+
+
+def test_a_selector_with_quotas_finds_the_spending_that_it_measured():
+    selector = load(NEWEST / "quotas.skeddi")
+    selector.acquire(ROWS[selector.feature_names_in_])
+    levels = selector.__getstate__()["fitted"]["rehearsal"]["levels"]
+    assert levels == stored(NEWEST / "quotas")["fitted"]["rehearsal"]["levels"] != {}
+
+
 def test_the_newest_format_has_a_file_for_every_name_that_can_be_stored():
     trees = [stored(path) for path in NEWEST.glob("*.skeddi")]
     public = [getattr(package, name) for package in (skeddi, rl) for name in package.__all__]
@@ -129,18 +144,56 @@ def test_the_newest_format_has_a_file_for_every_name_that_can_be_stored():
     assert set(under("unit", schemas)) == {*DESCRIPTIONS, "period[M]"}
 
 
+def key_paths(tree, path=()):
+    """Of the keys at every depth, but not within a plan, which is only a record."""
+    if isinstance(tree, list):
+        return {found for part in tree for found in key_paths(part, path)}
+    if not isinstance(tree, dict) or path[-1:] in (("plan",), ("params",)):
+        return {path}
+    return {path}.union(*(key_paths(part, (*path, key)) for key, part in tree.items()))
+
+
+@pytest.mark.parametrize("path", sorted(NEWEST.glob("*.skeddi")), ids=lambda path: path.stem)
+def test_no_key_is_stored_that_the_newest_golden_files_lack(path, tmp_path):
+    again = tmp_path / path.name
+    save(load(path), again)
+    assert key_paths(stored(again)["fitted"]) == key_paths(stored(path)["fitted"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "module"),
+    [(skeddi.Flowchart, flowchart_format), (skeddi.Questionnaire, questionnaire_format)],
+    ids=["flowchart", "questionnaire"],
+)
+def test_each_version_of_the_json_is_in_a_golden_file_that_from_json_reads(kind, module):
+    versions = set()
+    for path in FOLDER.glob("format*/*.skeddi"):
+        tree = stored(path)
+        if tree["class"] != kind.__name__:
+            continue
+        versions.add(tree["fitted"]["version"])
+        found = golden.outputs(kind.from_json(json.dumps(tree["fitted"])))
+        recorded = json.loads(path.with_suffix(".json").read_text())
+        assert found["exact"] == recorded["exact"]
+        np.testing.assert_allclose(found["numbers"], recorded["numbers"], rtol=1e-6, atol=1e-8)
+    assert versions == set(range(1, module.VERSION + 1))
+
+
 # For each golden model, the keys of its fitted state that must hold something.
 IN_USE = {
     "actions_chart": ["actions", "error_costs"],
+    "bayesian_selector": ["shrinkage"],
     "decisions": ["planning_head"],
     "flowchart_number": ["known", "lower", "upper"],
     "horizon_chart": ["horizon"],
     "jump": ["equations"],
     "longitudinal": ["changes", "persistence", "trait_column", "n_groups", "n_offsets"],
+    "loose_relations": ["absent_is_zero", "loose", "total"],
     "mixtures": ["warp", "classes"],
     "new_site": ["horizon", "recalibration"],
     "panels": ["shared", "known", "weighted"],
     "past_visits": ["floor"],
+    "questionnaire": ["excess"],
     "questionnaire_actions": ["horizon", "actions", "settled_rate"],
     "questionnaire_rules": ["confidence", "min_gain", "rationed_rate", "requires", "static_order"],
     "readings": ["computed_from", "constant", "missing_codes", "phase", "zone"],
@@ -175,6 +228,8 @@ def test_each_switch_is_also_stored_in_its_rarer_position():
     assert array["schema"]["named"] is False
     assert panels["imputer"]["model"]["n_targets"] == 2
     assert set(under("unticked", reviewed)) == {None, False}
+    assert list(under("exhaustive", stored(NEWEST / "loose_relations"))) == [False]
+    assert list(load(NEWEST / "rule_out.skeddi").certificate_.index) == ["all", "north", "south"]
 
 
 def test_what_was_set_after_the_fit_comes_back():

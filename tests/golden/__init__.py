@@ -18,8 +18,14 @@ from skeddi import EDDISelector, Flowchart, LongitudinalImputer, Questionnaire, 
 from skeddi.rl import NonSeqZI, SeqPOVAE, Trajectories
 
 FOLDER = Path(__file__).parent
-# `save` refuses a wrapped estimator, and a pickle of a metadata request is scikit-learn's own.
-ONE_FORM = {"wrapped": [".pickle"], "settings": [".skeddi"]}
+# `save` refuses a wrapped estimator. A pickle of a metadata request or of a frozen estimator is
+# scikit-learn's own.
+ONE_FORM = {
+    "wrapped": [".pickle"],
+    "settings": [".skeddi"],
+    "quotas": [".skeddi"],
+    "flowchart_frozen": [".skeddi"],
+}
 ROWS = pd.DataFrame(
     {
         "age": [70, None, 41],
@@ -52,6 +58,10 @@ WIDE_ROWS = ROWS.assign(
     dose=[None, 5, None],
     notes=["a", "b", "c"],
     total=[143.5, 0.6, 1.1],
+    bill=[None, 66, 55.5],
+    work=[30, None, None],
+    rest=[45, 50, None],
+    play=[None, None, 20],
 )
 VISITS = pd.DataFrame(
     {
@@ -134,7 +144,8 @@ def outputs(estimator):
 
 def _table_outputs(estimator, rows):
     filled = estimator.transform(rows)
-    exact = filled.drop(columns=["sodium", "lactate"]).astype(str).to_numpy().tolist()
+    texts = filled.drop(columns=["sodium", "lactate"]).astype(str)
+    exact = texts.fillna("nan").to_numpy().tolist()  # as pandas 2 writes a blank
     numbers = [filled[["sodium", "lactate"]]]
     positions = {}
     if isinstance(estimator, EDDISelector):

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 from sklearn import config_context
+from sklearn.frozen import FrozenEstimator
 
 from skeddi import Flowchart, LongitudinalImputer, Questionnaire, RuleOut, recalibrated, save
 from skeddi._utils.state import FORMAT_VERSION
@@ -62,8 +63,9 @@ def protocols():
     promise = {"sensitivity": 0.8, "pos_label": "ill", "random_state": 0}
     censored = quick_selector(horizon=5, budget=2, **small)
     triage = quick_selector(error_costs=actions, **small)
+    site = np.where(X.index % 2, "north", "south")
     return {
-        "rule_out": RuleOut(quick_selector(budget=2, **small), **promise).fit(X, y),
+        "rule_out": RuleOut(quick_selector(budget=2, **small), **promise).fit(X, y, by=site),
         "rule_out_chart": RuleOut(Flowchart(quick_selector(**small)), **promise).fit(X, y),
         "new_site": recalibrated(censored.fit(X, follow_up), X[:150], follow_up[:150]),
         "horizon_chart": Flowchart(censored, max_leaves=4).fit(X, follow_up),
@@ -100,7 +102,9 @@ def imputers():
         settings.set_fit_request(sample_weight="survey")
     bounded = quick_imputer(max_value={"sodium": "peak"}, **SMALLEST)
     coded = quick_imputer(missing_values={"falls": 999}, readout=False, **SMALLEST)
+    skipping = quick_imputer(applies_if={"packs": {"smoker": "yes"}}, readout=False, **SMALLEST)
     return {
+        "loose_relations": skipping.fit(tables.loosely_related(300)),
         "relations": bounded.fit(hide(tables.related(400), 0.1)),
         "readings": coded.fit(tables.readings(150)),
         "settings": settings.set_params(n_hidden=9),
@@ -111,7 +115,7 @@ def imputers():
 
 
 def selectors():
-    """A Bayesian one on few rows, one of panels that overlap, and one that wraps an estimator."""
+    """A Bayesian one on few rows, and ones with panels that overlap, quotas, or an estimator."""
     X, y = clinic(60)
     X = X[["age", "smoker", "sodium", "lactate"]]
     panels = quick_selector(
@@ -123,8 +127,11 @@ def selectors():
     )
     two_targets = pd.DataFrame({"outcome": y, "fever": clinic(60)[0]["fever"]})
     bayesian = quick_bayesian(n_weight_samples=2, **SMALL)
+    frozen = FrozenEstimator(quick_imputer(**SMALLEST).fit(X.assign(outcome=y)))
+    quotas = quick_selector(imputer=frozen, quotas={"talk": (["age", "smoker"], 1)}, mean_budget=2)
     return {
         "bayesian_selector": quick_selector(imputer=bayesian).fit(X, y),
+        "quotas": quotas.fit(X, y),
         "panels": panels.fit(X, two_targets, sample_weight=1 + X.index % 2),
         "wrapped": quick_selector(NearestMean(), imputer=quick_imputer(**SMALLEST)).fit(X, y),
     }

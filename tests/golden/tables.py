@@ -22,6 +22,17 @@ def related(n_rows, seed=0):
     )
 
 
+def loosely_related(n_rows):
+    """A sum with a term that may not apply, rounded percentages, and a block without one level."""
+    X = related(n_rows)[["age", "smoker", "sodium", "lactate", "day", "evening", "packs"]]
+    percentages = (100 * np.random.default_rng(200).dirichlet([6, 9, 5], n_rows)).round()
+    return X.assign(
+        packs=X["packs"].where(X["smoker"] == "yes"),
+        bill=X["age"] + X["packs"],
+        **dict(zip(("work", "rest", "play"), percentages.T, strict=True)),
+    )
+
+
 def readings(n_rows):
     """Each unit of time, a code for a gap, and a constant, an empty and a computed column."""
     X = clinic(n_rows)[0][["age", "sodium", "lactate"]]
