@@ -1,3 +1,3 @@
 """The version of the package. The stored format has a version of its own."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
