@@ -108,6 +108,7 @@ def test_each_question_comes_once_and_says_what_it_takes(selector):
     "values",
     [
         np.random.default_rng(0).lognormal(10, 1, 300),
+        np.random.default_rng(0).lognormal(6, 1.5, 300).round(),
         np.random.default_rng(0).normal(0, 1e-4, 12),
         np.random.default_rng(0).permutation(100) + 18,
         np.r_[np.zeros(290), np.arange(10) * 17.3 + 1],
@@ -129,6 +130,15 @@ def test_a_range_holds_most_values_but_not_the_extremes_of_single_rows(values):
     for extreme in (x.min(), x.max()):  # without a warning
         interview.tell("x", extreme)
         assert interview.answers == {"x": extreme}
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_answer_in_a_unit_a_thousand_times_too_large_is_queried():
+    x = pd.DataFrame({"d_dimer": np.random.default_rng(0).lognormal(6, 1, 300)})
+    selector = quick_selector().fit(x, x["d_dimer"] > 500)
+    selector.interview().tell("d_dimer", x["d_dimer"].min() / 2)
+    with pytest.warns(UserWarning, match="Check its unit"):
+        selector.interview().tell("d_dimer", 0.9)
 
 
 def test_a_group_is_paid_once_and_finished_first(selector):

@@ -109,7 +109,8 @@ class AnswerForm:
         if impossible or not column.lower <= value <= column.upper:
             raise self._refusal(answer, "is not possible")
         margin = (high - low) / 2
-        if column.constant is None and not low - margin <= value <= high + margin:
+        least = max(low - margin, low / 2) if low > 0 else low - margin
+        if column.constant is None and not least <= value <= high + margin:
             warn(
                 f"{answer!r} is far outside the range {self.range} of {column.name!r}. Check its "
                 "unit."

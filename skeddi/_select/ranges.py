@@ -9,6 +9,7 @@ from skeddi._select.rounding import rounded_outwards, roundest
 from skeddi._table.columns import Column
 
 TAIL = 0.025  # the share of entries beyond each end of the usual range
+SLACK = 0.05  # the share of entries by which rounding may move an end
 FEW = 3  # a value that fewer rows hold is somebody's
 
 
@@ -32,24 +33,43 @@ def usual_range(column: Column, marginals: Marginals, feature: int) -> tuple[flo
         low, high = np.interp([beyond, n_entries - beyond], ranks.ravel(), knots.ravel()).tolist()
         if low < high:
             break
-    return rounded_inwards(column, low, high)
+    furthest = beyond + max(FEW, SLACK * n_entries)
+    inner = np.interp([furthest, n_entries - furthest], ranks.ravel(), knots.ravel())
+    return rounded_inwards(column, low, high, *inner.tolist())
 
 
-def rounded_inwards(column: Column, low: float, high: float) -> tuple[float, float]:
-    """The roundest entries within a tenth of the width from each end."""
+def rounded_inwards(
+    column: Column,
+    low: float,
+    high: float,
+    low_limit: float = math.inf,
+    high_limit: float = -math.inf,
+) -> tuple[float, float]:
+    """The roundest entries within a tenth of the width from each end, and not past its limit.
+
+    In a skewed column, a tenth of the width can hold half of the entries.
+    """
     if column.unit == "number" and column.whole:
         low, high = sorted((float(math.ceil(low)), float(math.floor(high))))
     slack = (high - low) / 10
     if not low < low + slack < high - slack < high:
         return low, high
-    above = math.nextafter(high, math.inf)
-    ends = np.array([roundest(column, low, low + slack), roundest(column, high - slack, above)])
-    low, high = column.finish(ends, drawn=True).tolist()
+    if low_limit > low:
+        low = roundest(column, low, min(low + slack, low_limit))
+    if high_limit < high:
+        high = roundest(column, max(high - slack, high_limit), math.nextafter(high, math.inf))
+    low, high = column.finish(np.array([low, high]), drawn=True).tolist()
     return low, high
 
 
 def plausible_range(lowest: float, highest: float) -> tuple[float, float]:
-    """Coarse ends, well outside all the training entries. It has no negative one unless they do."""
+    """Coarse ends, well outside all the training entries. It has no negative one unless they do.
+
+    Where they are all positive, it ends above 0: a value in too large a unit lies close to 0.
+    """
     margin = (highest - lowest) / 4 or abs(highest) / 4 or 1
     low, high = rounded_outwards(lowest - margin, highest + margin, margin)
-    return max(low, 0.0) if lowest >= 0 else low, high
+    if lowest < 0:
+        return low, high
+    floor = lowest and rounded_outwards(lowest / 4, lowest / 4, lowest / 10)[0]
+    return max(low, floor), high
