@@ -206,7 +206,7 @@ def test_an_action_and_an_ending_that_must_not_rule_out_have_no_probability(tool
     chart = charts.with_nodes(nodes, guarantee=Guarantee(0, 0.5, 0.95, 0.95))
     answered, lacking = filled_in(chart, tool, [{"age": "40"}, {}], tmp_path)
     assert answered.values["prediction"] != lacking.values["prediction"]
-    assert "probability" in answered.values and not lacking.values.get("probability")
+    assert float(answered.values["risk"]) == 0.25 and not lacking.values.get("risk")
     assert "Incomplete" in lacking.notes[-1]
     assert "%" not in form.describe(chart._fitted, None).endings[-1].explanation
 

@@ -46,6 +46,7 @@ def chart(classifier):
     [
         (["died"], [0, 1], None, "died = 0 (88%"),
         (["died"], [False, True], None, "died = no (88%"),
+        (["PE"], ["No", "Yes"], None, "PE = No (88%"),
         ([0], [0, 1], None, "0 (88%"),
         (["relapse"], [False, True], 5.0, "no relapse by time 5 (12% risk of relapse by time 5"),
         ([0], [False, True], 2.5, "no event by time 2.5 (12% risk of event by time 2.5"),

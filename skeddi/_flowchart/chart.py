@@ -89,6 +89,13 @@ class Chart:
     def choices(self) -> np.ndarray:
         return self.classes[0] if self.actions is None else self.actions
 
+    @property
+    def condition(self) -> int | None:
+        """The class whose risk every ending states: the one to rule out, or the event."""
+        if self.guarantee:
+            return self.guarantee.positive
+        return None if self.horizon is None else int(self.classes[0].tolist().index(True))
+
     @cached_property
     def decisions(self) -> np.ndarray:
         """Each node's position in `choices`, or its mean."""

@@ -205,8 +205,12 @@ def _ending(worded: Worded, k: int, path: Path) -> Ending:
     decision = None
     if chart.classes:
         decision = int(chart.decisions[k])
-        has_probability = chart.actions is None and not chart.nodes[k].unsupported
-        numbers = {"probability": estimate[decision]} if has_probability else {}
+        if chart.actions is not None or chart.nodes[k].unsupported:
+            numbers = {}
+        elif chart.condition is not None:
+            numbers = {"risk": estimate[chart.condition]}
+        else:
+            numbers = {"probability": estimate[decision]}
     else:
         numbers = {"prediction": estimate[0], "lower": estimate[2], "upper": estimate[3]}
     texts = verdicts.headline(worded, k), verdicts.explanation(worded, k)

@@ -111,7 +111,8 @@ def _calculations(form: Form, logic: Branching) -> list[Row]:
         label = markup.in_redcap(f"prediction ({key})")
         rows.append({"name": "prediction", "label": label, "choices": decisions})
     for name, values in form.numbers.items():
-        rows.append({"name": name, "label": name, "choices": by_node(values)})
+        label = "probability of the predicted class" if name == "probability" else name
+        rows.append({"name": name, "label": label, "choices": by_node(values)})
     return [row | {"type": "calc", "annotation": "@HIDDEN"} for row in rows]
 
 

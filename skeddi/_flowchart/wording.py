@@ -15,6 +15,7 @@ from skeddi._forms.phrasing import (
 
 NO_ANSWER, MAX_LISTED = "no answer", 8
 MAX_ALTERNATIVES = 3
+YES_OR_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
 UNSUPPORTED = "cannot be ruled out without an answer"
 
 
@@ -68,13 +69,14 @@ def branches(chart: Chart, k: int) -> list[tuple[str, int | None]]:
 
 
 def class_names(chart: Chart) -> list[str]:
-    """A class such as 1 or True says nothing without its target, nor an event without its time."""
+    """A class such as 1 or "yes" says nothing without its target, nor an event without a time."""
     labels = chart.classes[0].tolist()
     name = chart.target_names[0]
     if chart.horizon is not None:
         event = f"{name if isinstance(name, str) else 'event'} by time {number(chart.horizon)}"
         return [event if label else f"no {event}" for label in labels]
-    if isinstance(name, str) and set(labels) == {0, 1}:
+    is_yes_or_no = {str(label).casefold() for label in labels} in YES_OR_NO
+    if isinstance(name, str) and (set(labels) == {0, 1} or is_yes_or_no):
         return [f"{name} = {level(label)}" for label in labels]
     return [level(label) for label in labels]
 
@@ -93,7 +95,7 @@ def certainty(chart: Chart, k: int) -> str:
         return f"{COVERAGE:.0%} interval {lower} to {upper}"
     if chart.nodes[k].unsupported:
         return UNSUPPORTED
-    if chart.guarantee or chart.actions is not None or chart.horizon is not None:
+    if chart.condition is not None or chart.actions is not None:
         return risks(chart, k)
     p = chart.estimates[k, chart.decisions[k]]
     if p > 0.99 and len(chart.classes[0]) > 1:
@@ -105,10 +107,8 @@ def risks(chart: Chart, k: int) -> str:
     """That of the positive class, of the event, or else of the rarer classes."""
     names = class_names(chart)
     shown = np.argsort(-chart.estimates[0], stable=True)[1 : 1 + MAX_ALTERNATIVES].tolist()
-    if chart.guarantee:
-        shown = [chart.guarantee.positive]
-    elif chart.horizon is not None:
-        shown = [chart.classes[0].tolist().index(True)]
+    if chart.condition is not None:
+        shown = [chart.condition]
     return ", ".join(f"{percentage(chart.estimates[k, c])} risk of {names[c]}" for c in shown)
 
 
