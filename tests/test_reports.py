@@ -22,7 +22,16 @@ from statsmodels.stats.proportion import proportion_confint
 import skeddi
 from skeddi import DecisionCurveDisplay, Flowchart, RuleOut, acquisition_report, write_report
 from skeddi._reports import page, statistics
-from tests.helpers import clinic, hide, hide_measures, quick_imputer, quick_selector, slowly, ward
+from tests.helpers import (
+    clinic,
+    correlated,
+    hide,
+    hide_measures,
+    quick_imputer,
+    quick_selector,
+    slowly,
+    ward,
+)
 
 HOSTILE = "<img src=x onerror=alert(1)> & $x^$ {{7*7}}"
 
@@ -224,6 +233,16 @@ def test_an_imputers_page(kind, tmp_path):
     )
     assert page.percent(imputer.column_scores_.loc[HOSTILE, "skill"]) in text
     assert imputer.column_readings_["fever"] in text
+
+
+@pytest.mark.slow
+def test_an_imputers_methods_count_no_gaps_in_a_column_that_is_not_imputed(tmp_path):
+    table = pd.DataFrame(correlated(60, 2), columns=["a", "b"])
+    table.loc[:4, "a"] = np.nan
+    table["Comments"] = ["late"] * 3 + ["ill"] * 3 + [None] * 54
+    write_report(tmp_path / "report.html", quick_imputer().fit(table), table)
+    text = read_page(tmp_path / "report.html")[0]
+    assert "Of 60 rows, 5 had a missing value in at least one of 2 variables" in text
 
 
 def test_a_failed_report_leaves_the_earlier_one(models, tmp_path):

@@ -35,7 +35,8 @@ def content(imputer: Any, X: Any, groups: Subgroups) -> dict[str, Any]:
         for j, name in enumerate(schema.names)
     ]
 
-    n_gappy = int(gaps[:, schema.modelled].any(0).sum())
+    imputed = gaps[:, schema.modelled]
+    n_gappy = int(imputed.any(0).sum())
     n_panels = min(MAX_COLUMNS, n_gappy or len(schema.modelled))
     across = min(COLUMNS_ACROSS, n_panels)
     size = PANEL[0] * across + 0.5, PANEL[1] * np.ceil(n_panels / across)
@@ -46,8 +47,9 @@ def content(imputer: Any, X: Any, groups: Subgroups) -> dict[str, Any]:
     return {
         "n_rows": len(gaps),
         "n_fitted": fitted.n_rows,
-        "n_complete": int((~gaps.any(1)).sum()),
-        "share_missing": gaps.mean(),
+        "n_complete": int((~imputed.any(1)).sum()),
+        "n_modelled": len(schema.modelled),
+        "share_missing": imputed.mean(),
         "columns": columns,
         "groups": [(name, len(rows)) for name, rows in groups],
         "n_gappy": n_gappy,
