@@ -224,6 +224,19 @@ def test_an_id_is_passed_through_and_its_gaps_stay_blank(name, numbers):
     pd.testing.assert_series_equal(quick_imputer(max_iter=1).fit_transform(X)[name], X[name])
 
 
+@pytest.mark.parametrize("name", ["Zip", "home_zip_code", "PostalCode", "postcode"])
+def test_a_postal_code_is_imputed_as_one_that_exists(name):
+    codes = [2139, 10001, 60601, 94105]
+    X = people().assign(**{name: pd.Series(codes * (N // 4)).mask(every(7))})
+    assert set(quick_imputer(max_iter=1).fit_transform(X)[name]) == set(codes)
+
+
+def test_the_refusal_of_amounts_names_the_symbol_to_remove():
+    X = people().assign(salary=[f"${amount:,}" for amount in range(30_000, 30_000 + N)])
+    with pytest.raises(ValueError, match=r"Remove '\$' and any thousands"):
+        quick_imputer().fit(X)
+
+
 def test_counters_that_are_no_ids():
     X = people().assign(day=np.arange(N), site_id=np.arange(N) % 20)
     X = X.rename(columns={"age": "age_of_patient"})

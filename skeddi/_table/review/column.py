@@ -212,6 +212,9 @@ class ColumnReview:
         self, seen: np.ndarray, distinct: np.ndarray, counts: np.ndarray
     ) -> Column | None:
         by_name = identifiers.kind_by_name(self.name, counts)
+        if identifiers.is_a_postal_code(self.name):
+            too_many = identifiers.is_mostly_distinct(counts) or len(counts) > MAX_LEVELS
+            by_name = "passthrough" if too_many else "categorical"
         if by_name == "categorical":
             self.notes.append("the IDs of groups")
             return Column(self.name, "categorical", levels=tuple(map(int, distinct)))

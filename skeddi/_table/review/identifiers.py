@@ -53,6 +53,10 @@ def holds_remarks(name: Hashable, n_written: int, n_rows: int) -> bool:
     return bool(words) and words[-1].removesuffix("s") in _REMARKS and n_written < n_rows / 2
 
 
+def is_a_postal_code(name: Hashable) -> bool:
+    return bool(re.search(r"(^| )(zip|(zip|post|postal) ?code)$", " ".join(words_of(name))))
+
+
 def is_mostly_distinct(counts: np.ndarray) -> bool:
     """From how often each distinct value occurs."""
     if len(counts) == counts.sum():

@@ -90,6 +90,11 @@ def text_among_quantities(name: Hashable, odd: Sequence[Any], *, dated: bool = F
         )
     elif dated:
         likelier = Reading("They are dates. Parse them, with pandas.to_datetime and their format.")
+    elif symbols := sorted(set("".join(map(str, odd))) & set("$€£%")):
+        likelier = Reading(
+            f"They are numbers. Remove {listing(symbols)} and any thousands separator, as with "
+            f".str.replace({symbols[0]!r}, ''). Then convert them, with pandas.to_numeric."
+        )
     else:
         likelier = Reading(
             "They are numbers. Convert them, with pandas.to_numeric or read_csv's decimal and "
