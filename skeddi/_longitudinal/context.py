@@ -89,7 +89,7 @@ class Dynamics:
             x = values[rows, self.series]
             before, after = own.neighbours(~np.isnan(x), ahead=self.ahead)
             n_lags = np.minimum(before.distance, after.distance) / self.design.lag
-            is_forecast[rows] = after.visit < 0
+            is_forecast[rows] = (after.visit < 0) & (before.distance > 0)  # 0 without times
             for k, process in enumerate(self.processes):
                 if trends is not None:
                     process = replace(process, trend=trends[k][visits.subject[rows]])
