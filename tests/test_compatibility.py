@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
@@ -32,6 +33,15 @@ def test_subclasses_with_properties_and_attributes_of_their_own():
     selector.lock = threading.Lock()
     assert set(selector.acquire(X).cost) == {2}
     assert pickle.loads(pickle.dumps(selector.interview())).ask() == selector.interview().ask()
+
+
+def test_a_subclass_that_omits_parameters_is_told_which():
+    class Short(skeddi.PartialVAEImputer):
+        def __init__(self, max_iter=2):
+            super().__init__(max_iter=max_iter)
+
+    with pytest.raises(TypeError, match=r"Short must list all .* It lacks 'add_indicator'"):
+        Short().fit(X)
 
 
 def test_a_frozen_imputer_from_a_gpu_is_used_where_there_is_none():

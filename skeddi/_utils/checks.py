@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any
 
@@ -62,6 +63,12 @@ def check_verbose(verbose: Any) -> None:
 
 def check_common(estimator: Any) -> None:
     """Check the parameters that every table estimator has."""
+    ours = next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("skeddi"))
+    if lacking := signature(ours).parameters.keys() - estimator.get_params(deep=False).keys():
+        raise TypeError(
+            f"The constructor of {type(estimator).__name__} must list all the parameters of "
+            f"{ours.__name__}, as scikit-learn requires. It lacks {listing(sorted(lacking))}."
+        )
     check_verbose(estimator.verbose)
     if estimator.n_jobs is not None:
         check_number("n_jobs", estimator.n_jobs, -np.inf, whole=True)

@@ -211,6 +211,6 @@ def _warn_of_empty_columns(schema: Schema) -> None:
     if empty := [column.name for column in schema.columns if column.kind == "empty"]:
         warn(
             f"Column {listing(empty)} has no value to learn from, so its gaps stay blank. If a "
-            "later step of a Pipeline takes no gaps, drop the column, or put "
-            "SimpleImputer(keep_empty_features=True) before that step."
+            "later step of a Pipeline takes no gaps, drop the column, or fill it with a "
+            "constant."
         )
