@@ -6,10 +6,10 @@ A page's blocks of code run in order, and share their names. Directly after a bl
 block with what it printed, if anything, and then an image for each figure that it drew.
 
 `tests/test_docs.py` runs the same blocks, and checks that each still prints what its page shows:
-the same text, and numbers within a tolerance. Training magnifies the rounding in which processors
-differ, so it compares them only on the processor and versions in `outputs.json`, which a refresh of
-all the pages writes. A comment before a block may widen the tolerance, or limit the check to the
-first lines:
+the same text, and numbers within a tolerance. It compares them only under the versions in
+`outputs.json`, which a refresh of all the pages writes. Training magnifies the rounding in which
+processors differ, and can then break a near tie the other way. So a comment before a block may
+widen the tolerance, or limit the check to the first lines:
 
     <!-- check: tolerance=0.2 lines=3 -->
 """
@@ -30,8 +30,6 @@ from unittest import mock
 
 import pandas as pd
 from matplotlib import pyplot
-
-from benchmarks.runs import machine
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(
@@ -121,9 +119,8 @@ def refresh(page: Path) -> None:
 
 
 def setting() -> dict[str, str]:
-    """What the rounding, the random numbers and the printing of tables depend on."""
-    versions = {name: version(name) for name in ("torch", "pandas")}
-    return {"processor": machine()["processor"]} | versions
+    """What the random numbers and the printing of tables depend on."""
+    return {name: version(name) for name in ("torch", "pandas")}
 
 
 def typed(prompt: str) -> str:

@@ -47,7 +47,7 @@ def test_a_page_shows_what_its_code_prints_and_draws(page, elsewhere, tmp_path):
     if page.parent == EXAMPLES:
         assert sorted(path.name for path in tmp_path.iterdir()) == FILES_WRITTEN[page.stem]
     if setting() != json.loads(WRITTEN_ON.read_text()):
-        pytest.skip("It ran, but its outputs were written on another processor or other versions.")
+        pytest.skip("It ran, but its outputs were written under other versions of torch or pandas.")
     assert not changed, "\n".join(["If this is as it should be, run `make refresh`.", *changed])
 
 
