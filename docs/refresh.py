@@ -96,13 +96,15 @@ def agree(shown: str, found: str, tolerance: float) -> bool:
 
 
 def is_close(shown: str, found: str, tolerance: float) -> bool:
-    """The tolerance is relative above 1, and absolute below. The last decimal may also round apart.
+    """The tolerance is relative, but at least 0.05 in all. The last decimal may also round apart.
 
     A whole number has no decimal, so a small one, which may be a class or a count, must be equal.
     """
     decimals = re.search(r"\.(\d+)", shown)
     rounding = 10.0 ** -len(decimals[1]) if decimals else 0
-    return abs(float(found) - float(shown)) < tolerance * max(abs(float(shown)), 1) + rounding
+    return (
+        abs(float(found) - float(shown)) < max(tolerance * abs(float(shown)), TOLERANCE) + rounding
+    )
 
 
 def refresh(page: Path) -> None:

@@ -112,6 +112,7 @@ def test_an_output_holds_if_its_text_is_the_same_and_its_numbers_are_close(
 def test_a_block_may_widen_its_tolerance_or_limit_the_lines():
     assert holds("cost 50", "cost 58", "tolerance=0.2")
     assert not holds("cost 50", "cost 62", "tolerance=0.2")
+    assert not holds("gain 0.25", "gain 0.05", "tolerance=0.2")
     assert holds("cost 50\nage", "cost 58\npain\nage", "tolerance=0.2 lines=1")
     assert not holds("cost 50\nage", "cost 58\nage", "lines=1")
     assert not holds("age", "", "lines=0")

@@ -141,6 +141,14 @@ def test_an_answer_in_a_unit_a_thousand_times_too_large_is_queried():
         selector.interview().tell("d_dimer", 0.9)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_small_count_may_be_0_though_no_training_row_was():
+    x = pd.DataFrame({"visits": np.random.default_rng(0).integers(1, 40, 300)})
+    interview = quick_selector().fit(x, x["visits"] > 20).interview()
+    interview.tell("visits", 0)
+    assert interview.answers == {"visits": 0}
+
+
 def test_a_group_is_paid_once_and_finished_first(selector):
     interview = selector.interview()
     assert (interview.ask().features, interview.ask().cost) == (["sodium", "lactate"], 0.01)

@@ -247,8 +247,10 @@ def test_clusters_without_a_time_shrink_towards_everyone():
         imputer.history(new)
 
 
-def test_without_a_time_the_order_of_a_clusters_rows_does_not_matter():
-    gappy = FULL.assign(kg=FULL["kg"].mask(FULL.index % 3 == 0)).groupby("id").head(4)
+@pytest.mark.parametrize(
+    "gappy", [X, FULL.assign(kg=FULL["kg"].mask(FULL.index % 3 == 0)).groupby("id").head(4)]
+)
+def test_without_a_time_the_order_of_a_clusters_rows_does_not_matter(gappy):
     imputer = quick(time=None).fit(gappy)
     same(imputer.transform(gappy[::-1])[::-1], imputer.transform(gappy), atol=1e-4)
 

@@ -156,7 +156,9 @@ def test_a_number_with_two_meanings_is_queried_and_listed_as_read(lang, typed, m
 def test_thousands_beyond_the_training_values_are_not_read_as_decimals(
     usual, typed, is_queried, visit
 ):
-    person = visit(loan(usual=usual, plausible=plausible_range(*usual)))
+    person = visit(
+        loan(usual=usual, plausible=plausible_range(Column("amount", "continuous"), *usual))
+    )
     person.answer(typed)
     assert ("two ways" in person.problem) == is_queried
     assert person.answers == ([] if is_queried else [typed])

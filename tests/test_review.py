@@ -231,6 +231,11 @@ def test_a_postal_code_is_imputed_as_one_that_exists(name):
     assert set(quick_imputer(max_iter=1).fit_transform(X)[name]) == set(codes)
 
 
+def test_a_quantity_that_is_named_after_a_postal_code_stays_one():
+    X = people().rename(columns={"age": "median_age_by_zip"})
+    assert quick_imputer(max_iter=1).fit(X).column_kinds_["median_age_by_zip"] == "continuous"
+
+
 def test_the_refusal_of_amounts_names_the_symbol_to_remove():
     X = people().assign(salary=[f"${amount:,}" for amount in range(30_000, 30_000 + N)])
     with pytest.raises(ValueError, match=r"Remove '\$' and any thousands"):

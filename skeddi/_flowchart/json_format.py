@@ -164,7 +164,7 @@ def _form(state: State, column: Column, version: int) -> AnswerForm:
     inset = (high - low) / 20
     on_list = scale or column.levels
     usual = (low, high) if on_list else rounded_inwards(column, low + inset, high - inset)
-    return AnswerForm(column, usual, plausible_range(low, high), scale)
+    return AnswerForm(column, usual, plausible_range(column, low, high), scale)
 
 
 def _number(value: Any) -> float:

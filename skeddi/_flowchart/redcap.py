@@ -36,6 +36,7 @@ HEADERS = {
     "ranking": "Matrix Ranking?",
     "annotation": "Field Annotation",
 }
+LABELS = {"probability": "probability of the predicted class", "risk": "risk of the condition"}
 VALIDATIONS = {
     "integer": "integer",
     "decimal": "number",
@@ -111,8 +112,7 @@ def _calculations(form: Form, logic: Branching) -> list[Row]:
         label = markup.in_redcap(f"prediction ({key})")
         rows.append({"name": "prediction", "label": label, "choices": decisions})
     for name, values in form.numbers.items():
-        label = "probability of the predicted class" if name == "probability" else name
-        rows.append({"name": name, "label": label, "choices": by_node(values)})
+        rows.append({"name": name, "label": LABELS.get(name, name), "choices": by_node(values)})
     return [row | {"type": "calc", "annotation": "@HIDDEN"} for row in rows]
 
 

@@ -111,7 +111,9 @@ class Dynamics:
         departures = (self.warped(values) - context.center) / context.deviation
         own = values.copy()
         own[:, self.series[smooth]] = departures[:, smooth]
-        parts = [own, context.level, context.vagueness[:, ~smooth]]
+        # Values that differ only by rounding would be binned apart, and tell a row's position.
+        vagueness = context.vagueness[:, ~smooth].round(9)
+        parts = [own, context.level, vagueness]
         if self._has_mean_vagueness:
             parts.append(np.ma.masked_invalid(context.vagueness[:, smooth]).mean(1).filled(np.nan))
         for shares in (context.shares[:, place] for place in self.categories.values()):

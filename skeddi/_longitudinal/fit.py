@@ -163,7 +163,7 @@ def fit_panel(
 
     # A subject lies closer to a trend that it helped to fit than a new one will.
     context = dynamics.context(visits, values, trends=trends)
-    table = dynamics.table(values, context._replace(vagueness=_steadied(context.vagueness)))
+    table = dynamics.table(values, context)
     counts = params["frequency_weights"]
     data = runs.Data.of(table, sample.weights, dynamics.table_levels, counts=counts)
     data = data.grouped(visits.groups())
@@ -172,12 +172,6 @@ def fit_panel(
         changes = run.complete()
     scores = rows.scores and _scores(dynamics, rows.scores, run.scores, values, context)
     return FittedPanel(replace(rows, scores=scores), keys, ties, dynamics, changes)
-
-
-def _steadied(x: np.ndarray) -> np.ndarray:
-    """A column that varies only by rounding is made constant, or a model would learn from that."""
-    rounded = x.round(9)
-    return np.where(np.fmax.reduce(rounded) == np.fmin.reduce(rounded), rounded, x)
 
 
 def _for_chunk(rows: FittedImputer, table: Table, params: dict[str, Any]) -> Schema:

@@ -71,7 +71,7 @@ class Marginals:
         return np.concatenate([[0], np.cumsum(self.n_bins)])
 
     def reaching(self, column: int, ends: np.ndarray) -> np.ndarray:
-        """(rows, 2) intervals, widened to a value of a scale that an end falls just short of.
+        """(rows, 2) intervals, each limit moved out to a value of a scale that lies just beyond it.
 
         An end of 3.99 would shut out all the rows that score 4.
         """

@@ -28,7 +28,7 @@ def one_parameter_draw(
 
 
 def _leaning(level: Tensor, inputs: Tensor, slopes: Tensor, doubt: Tensor) -> Tensor:
-    """Uniform numbers that lean together, by a regression on `inputs` with random `slopes`.
+    """Uniform numbers, correlated through a regression on `inputs` with random `slopes`.
 
     Networks that learnt from the same rows share those rows' sampling error, so their spread
     misses it. This gives drawn tables that error, and leaves each row's own distribution as it is.

@@ -71,8 +71,8 @@ class RuleOut(StoredEstimator):
     estimator : EDDISelector, Flowchart or FrozenEstimator, of two classes
         Is cloned and fitted. With a frozen one, all rows are calibration rows, and must be new to
         it. A selector's cost of a miss is lowered while the guarantee holds. A flowchart is grown
-        to discriminate among low risks, gets a risk threshold, and drops questions that cannot
-        change a decision. The cost of a false positive comes from `error_costs`, or else is 100
+        to discriminate among low risks, gets a risk threshold, and drops a question if all its
+        leaves agree. The cost of a false positive comes from `error_costs`, or else is 100
         times the mean price of a question. With a `budget` or another rule for stopping and no
         `error_costs`, only the risk threshold is tuned.
     sensitivity : float, default=0.95

@@ -59,7 +59,7 @@ class AnswerForm:
         scale = range(int(start), int(end) + 1) if is_scale and end - start <= 100 else ()
         on_list = is_scale or column.kind in LEVEL_KINDS
         usual = (lowest, highest) if on_list else usual_range(column, marginals, feature)
-        return cls(column, usual, plausible_range(lowest, highest), tuple(scale))
+        return cls(column, usual, plausible_range(column, lowest, highest), tuple(scale))
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -109,7 +109,9 @@ class AnswerForm:
         if impossible or not column.lower <= value <= column.upper:
             raise self._refusal(answer, "is not possible")
         margin = (high - low) / 2
-        least = max(low - margin, low / 2) if low > 0 else low - margin
+        least = low - margin
+        if low > 0 and column.unit == "number":
+            least = max(least, low / 2)
         if column.constant is None and not least <= value <= high + margin:
             warn(
                 f"{answer!r} is far outside the range {self.range} of {column.name!r}. Check its "

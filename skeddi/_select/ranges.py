@@ -10,6 +10,7 @@ from skeddi._table.columns import Column
 
 TAIL = 0.025  # the share of entries beyond each end of the usual range
 SLACK = 0.05  # the share of entries by which rounding may move an end
+SMALL_COUNT = 5
 FEW = 3  # a value that fewer rows hold is somebody's
 
 
@@ -62,14 +63,17 @@ def rounded_inwards(
     return low, high
 
 
-def plausible_range(lowest: float, highest: float) -> tuple[float, float]:
+def plausible_range(column: Column, lowest: float, highest: float) -> tuple[float, float]:
     """Coarse ends, well outside all the training entries. It has no negative one unless they do.
 
-    Where they are all positive, it ends above 0: a value in too large a unit lies close to 0.
+    For an amount that is always positive it ends above 0, since a value in too large a unit lies
+    close to 0. A small count may well be 0, though.
     """
     margin = (highest - lowest) / 4 or abs(highest) / 4 or 1
     low, high = rounded_outwards(lowest - margin, highest + margin, margin)
     if lowest < 0:
         return low, high
-    floor = lowest and rounded_outwards(lowest / 4, lowest / 4, lowest / 10)[0]
+    floor = 0.0
+    if column.unit == "number" and lowest > (SMALL_COUNT if column.whole else 1e-300):
+        floor = rounded_outwards(lowest / 4, lowest / 4, lowest / 10)[0]
     return max(low, floor), high

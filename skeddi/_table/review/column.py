@@ -212,7 +212,7 @@ class ColumnReview:
         self, seen: np.ndarray, distinct: np.ndarray, counts: np.ndarray
     ) -> Column | None:
         by_name = identifiers.kind_by_name(self.name, counts)
-        if identifiers.is_a_postal_code(self.name):
+        if identifiers.is_a_postal_code(self.name) and distinct[0] >= 0:  # else it may have a code
             too_many = identifiers.is_mostly_distinct(counts) or len(counts) > MAX_LEVELS
             by_name = "passthrough" if too_many else "categorical"
         if by_name == "categorical":

@@ -24,6 +24,7 @@ _NUMBERS = {"no", "nr", "num", "number", "code"}
 _PLACES = {"postcode", "zip", "zipcode", "city", "town", "county", "district", "region", "state"}
 _PLACES |= {"country", "site", "school", "hospital", "store", "shop"}
 _THINGS = _PLACES | {"product", "sku", "brand", "model", "species", "team"}  # they name no person
+_ADDRESSES = {"home", "work", "billing", "shipping", "address"}
 _REMARKS = {"comment", "note", "remark"}
 _INDEX = re.compile(r"Unnamed: [\d.]+|index|level_0|rownames|")  # as pandas and R name one
 _TIMES = {"year", "yr", "quarter", "month", "week", "day", "date", "hour", "minute", "second"}
@@ -54,7 +55,9 @@ def holds_remarks(name: Hashable, n_written: int, n_rows: int) -> bool:
 
 
 def is_a_postal_code(name: Hashable) -> bool:
-    return bool(re.search(r"(^| )(zip|(zip|post|postal) ?code)$", " ".join(words_of(name))))
+    """As "Zip" and "home_postcode" are, but not "income_by_zip"."""
+    words = [word for word in words_of(name) if word not in _PEOPLE | _ADDRESSES]
+    return "".join(words) in {"zip", "zipcode", "postcode", "postalcode"}
 
 
 def is_mostly_distinct(counts: np.ndarray) -> bool:

@@ -93,7 +93,8 @@ def text_among_quantities(name: Hashable, odd: Sequence[Any], *, dated: bool = F
     elif symbols := sorted(set("".join(map(str, odd))) & set("$€£%")):
         likelier = Reading(
             f"They are numbers. Remove {listing(symbols)} and any thousands separator, as with "
-            f".str.replace({symbols[0]!r}, ''). Then convert them, with pandas.to_numeric."
+            f".str.replace({symbols[0]!r}, ''), and make a decimal comma a point. Then convert "
+            "them, with pandas.to_numeric."
         )
     else:
         likelier = Reading(
