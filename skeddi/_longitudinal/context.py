@@ -111,8 +111,9 @@ class Dynamics:
         departures = (self.warped(values) - context.center) / context.deviation
         own = values.copy()
         own[:, self.series[smooth]] = departures[:, smooth]
-        # Values that differ only by rounding would be binned apart, and tell a row's position.
-        vagueness = context.vagueness[:, ~smooth].round(9)
+        vagueness = context.vagueness[:, ~smooth]
+        if self.anchored:  # a model of format 2 was trained without this
+            vagueness = vagueness.round(9)  # or rounding errors would tell a row's position
         parts = [own, context.level, vagueness]
         if self._has_mean_vagueness:
             parts.append(np.ma.masked_invalid(context.vagueness[:, smooth]).mean(1).filled(np.nan))
