@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks import decisions, planning
 from benchmarks.peers import as_numbers
-from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of, timed
+from benchmarks.runs import Results, Run, frame, geometric_mean, markdown, means_of
 from benchmarks.tables import Table
 from skeddi import Flowchart
 
@@ -60,11 +60,12 @@ def _peer(table: Table, split: int) -> dict[str, Any]:
 
 
 def _skeddi(run: Run, table: Table, split: int) -> dict[str, Any]:
-    (X, X_test, y, y_test), (selector, fit_seconds) = table.split(split), run.selector(table, split)
+    X, X_test, y, y_test = table.split(split)
+    selector = run.selector(table, split)[0]
     found: dict[str, Any] = {"loss": []}
     for depth in DEPTHS:
         chart = Flowchart(FrozenEstimator(selector), max_depth=depth, max_leaves=2**depth)
-        found["growing"] = timed(partial(chart.fit, X, y))[1] / fit_seconds
+        chart.fit(X, y)
         predict = chart.predict if table.task == "regression" else chart.predict_proba
         found["loss"].append(_loss(table, y_test, predict(X_test)))
     if table.task == "regression":
@@ -100,7 +101,6 @@ def report_losses(out: Path) -> str:
     )
     names = {
         "coverage": "coverage of 90% intervals",
-        "growing": "fit time / the selector's",
         "predicting": "prediction time / CART's",
     }
     others = lines.reindex(columns=list(names)).groupby(lines["table"]).mean().rename(columns=names)
