@@ -277,6 +277,7 @@ def test_constant_columns_one_value_and_an_empty_row(make):
     assert row["age"] == round(row["age"]) == pytest.approx(X["age"].mean(), abs=4)
 
 
+@pytest.mark.slow
 @ALL
 @pytest.mark.parametrize("change", ["offset", "scaled", "tiny", "counts", "entry error"])
 def test_accuracy_does_not_depend_on_units_or_one_error(make, change):
@@ -337,7 +338,7 @@ def one_warning(action, text):
 @ALL
 def test_a_column_with_no_value_at_fit(make):
     X = clinic(60)[0].assign(late=np.nan)
-    estimator = one_warning(lambda: fit(make, X), "'late' has no value.*Pipeline.*SimpleImputer")
+    estimator = one_warning(lambda: fit(make, X), "'late' has no value.*Pipeline.*a constant")
     for late in ([7.5, None], ["x", None], [DAYS[0], None]):
         later = X[:2].assign(late=late)
         pd.testing.assert_series_equal(estimator.transform(later)["late"], later["late"])

@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeCV
 from skeddi._model.binning import Marginals
 from skeddi._questionnaire.gaussian import Gaussian, Score, scores_of
 from skeddi._select.answers import AnswerForm
-from skeddi._select.ranges import plausible_range
+from skeddi._select.ranges import coarse_range
 from skeddi._select.rounding import rounded_outwards, roundest
 
 MAX_SCORES = 600  # with more, those that tell most on their own are kept
@@ -153,6 +153,6 @@ def _limits(marginals: Marginals, column: int) -> tuple[float, float]:
     lowest = float(marginals.lowest[column])
     highest = float(marginals.highest[column])
     span = (highest - lowest) or 1.0
-    low, high = plausible_range(lowest - span, highest + span)
+    low, high = coarse_range(lowest - span, highest + span)
     natural = marginals.limits[column]
     return rounded_outwards(max(low, natural[0]), min(high, natural[1]), span / 10)

@@ -63,17 +63,20 @@ def rounded_inwards(
     return low, high
 
 
+def coarse_range(lowest: float, highest: float) -> tuple[float, float]:
+    """Round ends, well outside all the training entries. It has no negative one unless they do."""
+    margin = (highest - lowest) / 4 or abs(highest) / 4 or 1
+    low, high = rounded_outwards(lowest - margin, highest + margin, margin)
+    return max(low, 0.0) if lowest >= 0 else low, high
+
+
 def plausible_range(column: Column, lowest: float, highest: float) -> tuple[float, float]:
-    """Coarse ends, well outside all the training entries. It has no negative one unless they do.
+    """The coarse range, outside which an answer is queried.
 
     For an amount that is always positive it ends above 0, since a value in too large a unit lies
     close to 0. A small count may well be 0, though.
     """
-    margin = (highest - lowest) / 4 or abs(highest) / 4 or 1
-    low, high = rounded_outwards(lowest - margin, highest + margin, margin)
-    if lowest < 0:
-        return low, high
-    floor = 0.0
+    low, high = coarse_range(lowest, highest)
     if column.unit == "number" and lowest > (SMALL_COUNT if column.whole else 1e-300):
-        floor = rounded_outwards(lowest / 4, lowest / 4, lowest / 10)[0]
-    return max(low, floor), high
+        low = max(low, rounded_outwards(lowest / 4, lowest / 4, lowest / 10)[0])
+    return low, high
