@@ -250,6 +250,7 @@ def test_the_trace_is_level_across_the_end_of_the_burn_in_and_r_hat_tells_a_shor
     assert settled.r_hat_ < 1.1 < hasty.r_hat_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", [{}, {"readout": False, "n_networks": 1}])
 def test_r_hat_tells_a_sampler_that_is_stuck_though_its_loss_is_level(params):
     stuck = BayesianPartialVAEImputer(step_size=1e-8, max_iter=8, random_state=0, **params)

@@ -124,6 +124,7 @@ def test_gaussian_gains_are_the_mutual_information_of_all_the_targets(monkeypatc
         np.testing.assert_allclose(shares, after.diagonal() / before.diagonal(), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_what_two_targets_share_counts_once():
     table = correlated(600, 4, 0.5)
     gains = []
@@ -153,6 +154,7 @@ def test_a_sum_of_columns_is_computed_from_them(short_form):
     assert summary["0_std"] < 0.01 < 0.5 < summary["1_std"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("informative_gaps", [False, True])
 def test_a_sum_is_found_though_some_items_were_skipped(informative_gaps):
     gappy = hide(inventory(400, 10)[0], 0.1).reshape(400, 10, 3)
@@ -176,6 +178,7 @@ def test_ten_scales_get_an_item_each_before_any_gets_a_second(short_form, monkey
     assert (np.sort(order // 3) == np.arange(10)).all()
 
 
+@pytest.mark.slow
 def test_forty_classes_are_predicted_as_well_as_by_naive_bayes():
     (X, y), (new, truth) = symptoms(1500, 40), symptoms(500, 40, seed=1)
     selector = quick_selector().fit(X, y)
@@ -185,6 +188,7 @@ def test_forty_classes_are_predicted_as_well_as_by_naive_bayes():
     assert adaptive > 1.1 * selector.set_params(strategy="static").score(new, truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [{"mean_budget": 8}, {"error_costs": 40}])
 def test_a_row_that_could_be_any_of_many_classes_has_much_at_stake(rule):
     chances = 0.8 * (np.random.default_rng(9).random((60, 80)) < 0.05) + 0.005

@@ -152,6 +152,7 @@ def ordered_for_the_ill(n_rows, seed, rates=(0.9, 0.1)):
     return X, X.assign(test=X["test"].where(rng.random(n_rows) < np.where(y, *rates))), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rates", [(0.9, 0.1), (0.6, 0.35)])
 def test_a_frozen_imputer_that_has_learnt_from_gaps_is_refused(rates):
     complete, X, y = ordered_for_the_ill(500, 0, rates)

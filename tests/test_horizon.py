@@ -119,6 +119,7 @@ def test_the_chance_of_an_unseen_event_is_a_cox_models():
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_scores_and_reports_estimate_what_full_follow_up_would_show(model):
     assert model.score(NEW, Y_NEW) == pytest.approx(
         np.mean(model.predict(NEW) == HAPPENED), abs=0.02

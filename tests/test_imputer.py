@@ -49,6 +49,7 @@ def test_observed_cells_are_unchanged_and_no_gap_is_left(fitted, seed, rate):
         assert ((filled.astype(object) == X.astype(object)) | X.isna()).all().all()
 
 
+@pytest.mark.slow
 @given(seed=SEEDS)
 def test_a_row_does_not_depend_on_its_batch(fitted, seed):
     X = hide(X_MIXED[:30], 0.5, seed)
@@ -94,6 +95,7 @@ def test_imputations_are_the_conditional_mean(gaussian):
     assert np.sqrt(np.mean((gaussian.transform(X)[:, 0] - exact) ** 2)) < 0.12
 
 
+@pytest.mark.slow
 def test_draws_keep_the_correlation_of_two_missing_cells(gaussian):
     drawn = np.vstack(gaussian.sample(np.full((500, 4), np.nan), 6, random_state=0))
     np.testing.assert_allclose(np.cov(drawn.T), 0.2 * np.eye(4) + 0.8, atol=0.17)
@@ -284,6 +286,7 @@ def test_a_gpu_trains_and_infers(make):
     assert not make(device="cuda").fit(X).sample(X)[0].isna().any().any()
 
 
+@pytest.mark.slow
 @ALL
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, FloatingPointError])
 def test_an_interrupted_or_diverged_fit_raises_and_changes_nothing(make, fault, monkeypatch):

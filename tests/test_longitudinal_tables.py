@@ -55,6 +55,7 @@ def trial(n, seed=0):
     return panel(arm=arm, y=y), gone.ravel(), ideal.ravel()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beside", ["nothing", slowly("other columns")])
 def test_dropout_on_the_last_value_biases_neither_fills_nor_draws(beside):
     whole, gone, ideal = trial(1000)
@@ -140,6 +141,7 @@ def cyclic_table(kind, rng):
     return times, y, long_gaps(y.shape, 36, 6, rng), phase
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
@@ -415,6 +417,7 @@ def test_as_is_switches_off_a_rule_between_visits():
 # Chunks
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(not seen|held only|no value to learn)")
 @pytest.mark.parametrize(
     ("column", "change"),

@@ -11,6 +11,7 @@ from tests.helpers import clinic, hide, quick_bayesian, quick_imputer, quick_sel
 X, Y = clinic(200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_iter", [1, 2, 6])
 def test_a_short_fit_is_the_same_kind_of_model(max_iter):
     assert quick_imputer(max_iter=max_iter).fit(X).plan_.mixtures

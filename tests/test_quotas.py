@@ -77,6 +77,7 @@ def test_quotas_that_do_not_bind_change_nothing(selector):
     assert selector.set_params(budget=None).acquire(ROWS).mask.all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "reason"),
     [
@@ -131,6 +132,7 @@ def test_room_is_kept_for_prerequisites(selector):
         selector.set_params(budget=2).predict(ROWS)
 
 
+@pytest.mark.slow
 def test_groups_known_features_ids_and_questions_that_do_not_apply():
     table = X.assign(b1=X["b1"] > 0, b2=X["b2"].where(X["b1"] > 0), user_id=np.arange(len(X)))
     selector = quick_selector(
@@ -162,6 +164,7 @@ def test_candidates_say_what_the_quotas_bar_and_need(selector):
     assert table.loc[["b1", "a2"], "quotas"].tolist() == ["B, length", "length"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refit", [False, True])
 def test_mean_budget_is_met(selector, refit):
     selector.set_params(mean_budget=3.5, quotas={"B": (B, 1), "C": (C, 1)})
@@ -288,6 +291,7 @@ def test_room_is_what_brute_force_finds(seed):
     np.testing.assert_array_equal(cover.fits(limits, everything), expected)
 
 
+@pytest.mark.slow
 @given(SEEDS)
 def test_an_interview_bars_just_what_leaves_no_room(fitted, seed):
     rng = np.random.default_rng(seed)
@@ -307,6 +311,7 @@ def test_an_interview_bars_just_what_leaves_no_room(fitted, seed):
     assert (sets == np.isin(ITEMS, list(interview.answers))).all(1).any()
 
 
+@pytest.mark.slow
 @given(
     SEEDS,
     st.sampled_from(["adaptive", "static", "random"]),

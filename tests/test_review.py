@@ -68,6 +68,7 @@ COMPUTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.03, 0.15])
 @pytest.mark.parametrize("how", COMPUTED)
 def test_a_column_computed_around_gaps_is_no_evidence_for_them(how, rate):
@@ -177,6 +178,7 @@ def test_a_code_in_a_later_table_is_no_evidence(code, n_rows):
     pd.testing.assert_frame_equal(filled, expected.assign(age=coded["age"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [90, 1 / 1000, 1 / 2.2])
 def test_a_later_table_in_other_units_is_refused_unless_taken_as_it_is(factor):
     X, y = clinic(200)
@@ -390,6 +392,7 @@ def test_levels_that_resemble_gaps_or_numbers(levels, params):
     assert filled["level"].tolist() == levels * 40
 
 
+@pytest.mark.slow
 def test_spellings_of_a_level_are_one_level_at_fit_and_later():
     X, y = clinic(200)
     X["town"] = np.where(X["fever"], "Z\u00fcrich", "Bern")
@@ -415,6 +418,7 @@ def test_short_codes_that_differ_by_case_are_refused():
     assert quick_imputer(max_iter=1, **distinct).fit(X).column_readings_["gene"] == "3 levels"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%S%z"])
 def test_dates_as_text_are_dates_and_come_back_as_text(form, read, tmp_path):
@@ -431,6 +435,7 @@ def test_dates_as_text_are_dates_and_come_back_as_text(form, read, tmp_path):
     pd.testing.assert_series_equal(imputer.transform(X)["day"], expected["day"])
 
 
+@pytest.mark.slow
 def test_dates_as_text_in_an_interview_and_as_the_time_of_visits():
     X, y = clinic(60)
     X["seen"] = pd.date_range("2024-01-01", periods=60).strftime("%Y-%m-%d")
@@ -554,6 +559,7 @@ DRAWS = {
 }
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from([*DRAWS]), min_size=2, max_size=8), st.integers(5, 300), st.randoms()
 )
@@ -598,6 +604,7 @@ def test_a_line_of_units_without_words_is_refused():
     quick_imputer().fit(from_lines([header, ",,,", *lines]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [".", ". ", "\0", "\u200b", "\ufeff"])
 @pytest.mark.parametrize("levels", [("ill", "well"), ("NY", "TX")])
 def test_a_final_period_or_an_invisible_character_makes_no_level(levels, end):

@@ -86,6 +86,7 @@ def test_the_relations_are_listed_in_readable_form(imputer):
     ]
 
 
+@pytest.mark.slow
 @given(st.integers(1, 1000), st.sampled_from([0.1, 0.5, 0.9, 1]))
 def test_estimates_and_draws_obey_them(imputer, seed, rate):
     X = hide(people(12, seed), rate, seed)

@@ -214,6 +214,7 @@ def test_any_type_of_label(labels):
     assert selector.score(X, y) == (selector.predict(X) == y.to_numpy()).mean() > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "takes_the_table"),
     [

@@ -58,6 +58,7 @@ def test_a_chunk_in_other_units_is_refused_and_one_that_goes_on_is_learnt():
     assert rmse(imputer.transform(further.assign(y=np.nan))["y"], further["y"]) < 1.25
 
 
+@pytest.mark.slow
 def test_repeated_measures_learn_a_later_level_only_if_the_first_chunk_declared_it():
     first, later = hide_measures(ward()), hide_measures(ward(seed=1)).replace({"unit": {"C": "D"}})
     imputer = LongitudinalImputer(quick_imputer(), subject="id", time="week")

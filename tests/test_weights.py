@@ -139,6 +139,7 @@ def test_light_rows_stay_unless_the_weights_are_very_uneven():
             copies_of(np.tile([1e-5, 1], n_rows // 2), correlated(n_rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_a_frozen_imputer_must_have_had_the_weights(task):
     X, y = clinic(200)
