@@ -4,7 +4,6 @@ import re
 import shutil
 import warnings
 
-import dcurves
 import lxml.html
 import numpy as np
 import pandas as pd
@@ -158,7 +157,10 @@ def test_a_protocol_is_found_in_a_pipeline(models):
         acquisition_report(quick_imputer(), NEW, TRUTH)
 
 
+@pytest.mark.skipif(pd.__version__ == "2.2.2", reason="dcurves needs a later pandas")
 def test_the_decision_curve_is_dcurves(model):
+    import dcurves
+
     thresholds = [0.05, 0.2, 0.4]
     display = DecisionCurveDisplay.from_estimator(
         model, NEW, TRUTH, miss_cost=50, thresholds=thresholds, ax=axes()
