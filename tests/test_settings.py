@@ -95,5 +95,5 @@ def test_a_score_does_not_hide_two_close_columns_together():
     table = correlated(1300, 7, 0.1)
     table[:, 5] = table[:, 0] + 0.05 * table[:, 5]
     orders = (table, table[:, [0, 5, 1, 2, 3, 4, 6]])
-    first, second = (quick_imputer(max_iter=4).fit(own[:300]).score(own[300:]) for own in orders)
+    first, second = (quick_imputer(max_iter=12).fit(own[:300]).score(own[300:]) for own in orders)
     assert first == pytest.approx(second, abs=0.2)

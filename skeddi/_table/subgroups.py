@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skeddi._table.containers import as_table
-from skeddi._utils.messages import locate
+from skeddi._utils.messages import locate, plain
 
 Subgroups = list[tuple[Hashable, np.ndarray]]  # each one's name, and the positions of its rows
 
@@ -31,7 +31,7 @@ def read_subgroups(X: Any, by: Any) -> Subgroups:
         )
     codes, names = pd.factorize(levels, sort=True)
     groups: Subgroups = [
-        (name, np.flatnonzero(codes == k)) for k, name in enumerate(names.tolist())
+        (plain(name), np.flatnonzero(codes == k)) for k, name in enumerate(names.tolist())
     ]
     if (codes < 0).any():
         groups.append(("missing", np.flatnonzero(codes < 0)))

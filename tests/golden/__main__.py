@@ -24,6 +24,12 @@ SMALL = {"n_hidden": 8, "n_components": 2}
 SMALLEST = SMALL | {"n_networks": 1}
 
 
+def action_costs(classes):
+    """Its labels are objects, since pandas 2 cannot unpickle the text dtype of pandas 3."""
+    actions = pd.Index(["home", "observe", "admit"], dtype=object)
+    return pd.DataFrame([[0, 8, 40], [40, 8, 0]], pd.Index(classes, dtype=object), actions)
+
+
 def mechanisms():
     """Models in which a part that few tables need moves the outputs for the golden rows."""
     jumping = measurements(3000)
@@ -58,7 +64,7 @@ def protocols():
     X = hide(X.assign(admitted=pd.date_range("2024-01-01", periods=300)), 0.1)
     time = np.random.default_rng(0).exponential(np.where(y == "ill", 2, 20))
     follow_up = pd.DataFrame({"died": X.index % 5 > 0, "time": time})
-    actions = pd.DataFrame([[0, 8, 40], [40, 8, 0]], ["well", "ill"], ["home", "observe", "admit"])
+    actions = action_costs(["well", "ill"])
     small = {"imputer": quick_imputer(**SMALL)}
     promise = {"sensitivity": 0.8, "pos_label": "ill", "random_state": 0}
     censored = quick_selector(horizon=5, budget=2, **small)
@@ -145,7 +151,7 @@ def forms_with_rules():
     rules = {"confidence": 0.95, "min_gain": 0.001, "mean_budget": 2, "strategy": "static"}
     time = np.random.default_rng(0).exponential(np.where(y == "ill", 2, 20))
     follow_up = pd.DataFrame({"died": X.index % 5 > 0, "time": time})
-    actions = pd.DataFrame([[0, 8, 40], [40, 8, 0]], [False, True], ["home", "observe", "admit"])
+    actions = action_costs([False, True])
     number = quick_selector(task="regression", **shared)
     ruled = quick_selector(requires={"lactate": ["fever"]}, **rules, **shared)
     triage = quick_selector(horizon=5, error_costs=actions, **shared)
