@@ -37,6 +37,7 @@ def _boston(table: Table, split: int, size: int, configuration: str, kind: str) 
     if rest:
         X.iloc[-1, np.random.default_rng(split).permutation(X.shape[1])[rest - 1 :]] = np.nan
     selector = make_selector(configuration, kind, split, task="regression")
+    selector.set_params(imputer__as_is=True)  # so few rows can make a clean column look ambiguous
     result: dict[str, Any] = {"seconds": timed(lambda: selector.fit(X, y))[1]}
     for strategy in ("adaptive", "random")[: 1 + (kind == "plain")]:
         result[strategy] = information_curve(selector, X_test, y_test, strategy=strategy).log_loss
