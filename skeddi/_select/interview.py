@@ -45,7 +45,7 @@ class Question:
     >>> selector = EDDISelector(imputer=PartialVAEImputer(max_iter=2), budget=2).fit(X, y)
     >>> question = selector.interview(skipped=list(X)[:3]).ask()
     >>> question.cost, question.ranges
-    (1.0, {'petal width (cm)': (0.2, 2.3)})
+    (1.0, {'petal width (cm)': (0.1, 2.4)})
     """
 
     name: Hashable
