@@ -102,9 +102,8 @@ def is_close(shown: str, found: str, tolerance: float) -> bool:
     """
     decimals = re.search(r"\.(\d+)", shown)
     rounding = 10.0 ** -len(decimals[1]) if decimals else 0
-    return (
-        abs(float(found) - float(shown)) < max(tolerance * abs(float(shown)), TOLERANCE) + rounding
-    )
+    allowed = max(tolerance * abs(float(shown)), TOLERANCE)
+    return abs(float(found) - float(shown)) < allowed + rounding
 
 
 def refresh(page: Path) -> None:

@@ -10,7 +10,7 @@ from skeddi._table.columns import Column
 
 TAIL = 0.025  # the share of entries beyond each end of the usual range
 SLACK = 0.05  # the share of entries by which rounding may move an end
-SMALL_COUNT = 5
+SMALL_COUNT = 5  # whole numbers that start no higher may also be 0
 FEW = 3  # a value that fewer rows hold is somebody's
 
 
